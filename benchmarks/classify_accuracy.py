@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from map_cohorts import LEFT_HIPPOCAMPUS_MM, RIGHT_VENTRICLE_MM, balanced_accuracies, measurements, simulate_rows
 
+from adpipe.atlases.template import MAP_GRID
 from adpipe.config.loading import load_config
 from adpipe.features.maps import analysis_mask
-from adpipe.template import MAP_GRID
 
 SIZES = (16, 24, 70, 217)
 PAPERS_WRAPPER = "candidates_per_subject=null margin_weight=0.001 patience=0 min_patches=1 max_patches=50"

@@ -17,7 +17,7 @@ from map_cohorts import LEFT_HIPPOCAMPUS_MM, RIGHT_VENTRICLE_MM, write_manifest
 from sklearn.feature_selection import SequentialFeatureSelector
 from sklearn.neighbors import KNeighborsClassifier
 
-from adpipe.template import MAP_GRID
+from adpipe.atlases.template import MAP_GRID
 
 
 def memory_mb(process: Path) -> float:

@@ -14,10 +14,10 @@ import pandas as pd
 from map_cohorts import LEFT_HIPPOCAMPUS_MM, write_manifest
 from measure import ADPIPE, measure
 
+from adpipe.atlases.template import ATLAS_IDS, load_atlas
 from adpipe.geometry.files import save_volume
 from adpipe.geometry.volume import bounding_box
 from adpipe.imaging.simulate import Atrophy, simulate_scan
-from adpipe.template import ATLAS_IDS, load_atlas
 
 FEW = ("--set", "validation.repeats=2", "--set", "shape.repeats=2")
 FIT = """

@@ -9,9 +9,10 @@ import numpy as np
 from nibabel.affines import from_matvec
 from scipy.spatial.transform import Rotation
 
-from adpipe.cohort.records import Scan, Subject
+from adpipe.atlases.template import ATLAS_IDS, MAP_GRID, load_atlas, load_brain_mask, load_head
 from adpipe.config import Config
 from adpipe.config.loading import IMAGING_SECTIONS
+from adpipe.datasets.records import Scan, Subject
 from adpipe.geometry.displacement import Displacement
 from adpipe.geometry.sampling import resample
 from adpipe.geometry.volume import Volume, move
@@ -21,7 +22,6 @@ from adpipe.study.dataset import create_study
 from adpipe.study.layout import Study
 from adpipe.study.plan import Job, Plan
 from adpipe.study.records import Record, Request, Step
-from adpipe.template import ATLAS_IDS, MAP_GRID, load_atlas, load_brain_mask, load_head
 from adpipe.workflows.images import write_image
 from adpipe.workflows.steps import CHANGE_FILES
 

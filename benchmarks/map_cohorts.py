@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from adpipe.atlases.template import MAP_GRID
 from adpipe.config import Config
 from adpipe.features.maps import analysis_mask
 from adpipe.features.selection import Measurements, Training
@@ -15,7 +16,6 @@ from adpipe.geometry.sampling import sample
 from adpipe.geometry.volume import Grid, Volume
 from adpipe.learning.scores import METRICS, OutOfFold
 from adpipe.learning.splits import repeated_splits
-from adpipe.template import MAP_GRID
 
 LEFT_HIPPOCAMPUS_MM = (-26, -20, -16)
 RIGHT_VENTRICLE_MM = (16, -10, 22)

@@ -16,10 +16,10 @@ import psutil
 from browser import chromium
 from made_up_study import make_study
 
+from adpipe.atlases.template import load_brain_mask, load_head
 from adpipe.report.subject_pictures import subject_figures
 from adpipe.stages.report import report
 from adpipe.study.layout import Study
-from adpipe.template import load_brain_mask, load_head
 
 
 def cpu_seconds(work: Callable[[], object]) -> float:

@@ -16,6 +16,7 @@ from skimage.measure import marching_cubes
 from threadpoolctl import threadpool_limits
 
 from adpipe import surface_distance
+from adpipe.atlases.template import STRUCTURES
 from adpipe.config.shape import MatchingConfig
 from adpipe.geometry.files import load_volume
 from adpipe.geometry.mesh import Mesh, facing_outwards, mean_gap_mm
@@ -26,7 +27,6 @@ from adpipe.shape.pairwise import both_ways, distances_from
 from adpipe.shape.rigid import align
 from adpipe.shape.shooting import squared_speed
 from adpipe.shape.templates import fit_structures, template_source
-from adpipe.template import STRUCTURES
 
 CONFIG = MatchingConfig()
 STRUCTURE = "hippocampus_left"

@@ -16,7 +16,7 @@ import ants
 import numpy as np
 from nilearn import datasets
 
-from adpipe.template import ATLAS_IDS, DATA, SPACE
+from adpipe.atlases.template import ATLAS_IDS, DATA, SPACE
 
 
 def anatomy(t1w, prefix):

@@ -13,7 +13,7 @@ import nibabel as nib
 import numpy as np
 from isal import igzip
 
-from adpipe.template import MAP_GRID
+from adpipe.atlases.template import MAP_GRID
 
 
 def write_cohort(folder: Path, subjects: int) -> Path:

@@ -8,12 +8,12 @@ They are shipped, not built at run time, so that a vertex means the same place i
 import numpy as np
 from scipy.spatial import KDTree
 
+from adpipe.atlases.template import ATLAS_IDS, STRUCTURES, load_atlas
 from adpipe.geometry.mesh import edge_ids, mean_gap_mm
 from adpipe.shape.gifti import save_surface
 from adpipe.shape.labels import clean_structure, mask_surface
 from adpipe.shape.remesh import merge_vertices, spread_vertices
 from adpipe.shape.templates import DATA
-from adpipe.template import ATLAS_IDS, STRUCTURES, load_atlas
 
 
 def even_mesh(fine, radius_mm):

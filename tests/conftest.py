@@ -13,10 +13,10 @@ import pytest
 from click.testing import CliRunner
 from hypothesis import settings
 
+from adpipe.atlases.template import ATLAS_IDS, MAP_GRID, load_atlas
 from adpipe.cli import main
 from adpipe.geometry.files import save_volume
 from adpipe.geometry.volume import Grid, Volume, bounding_box
-from adpipe.template import ATLAS_IDS, MAP_GRID, load_atlas
 
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("quick")

@@ -14,13 +14,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from adpipe.atlases.template import MAP_GRID
 from adpipe.cli import main
-from adpipe.cohort.read import read_cohort
 from adpipe.config.cohort import CohortConfig
 from adpipe.config.loading import KEY_TYPES, load_config
+from adpipe.datasets.read import read_cohort
 from adpipe.geometry.files import save_volume
 from adpipe.geometry.volume import Volume
-from adpipe.template import MAP_GRID
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = {str(path.relative_to(ROOT)): path.read_text("utf-8") for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}

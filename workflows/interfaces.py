@@ -5,8 +5,8 @@ from typing import Any
 
 from nipype.interfaces.base import BaseInterfaceInputSpec, File, SimpleInterface, TraitedSpec, traits
 
-from adpipe.cohort.dicom import as_image_file
-from adpipe.cohort.duplicates import fingerprint
+from adpipe.datasets.dicom import as_image_file
+from adpipe.datasets.duplicates import fingerprint
 from adpipe.errors import PairError, ScanError
 from adpipe.geometry.files import load_displacement, load_volume
 from adpipe.geometry.volume import Volume

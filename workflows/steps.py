@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from filelock import Timeout
 
-from adpipe.cohort.records import Subject
 from adpipe.config import Config
+from adpipe.datasets.records import Subject
 from adpipe.study import layout
 from adpipe.study.freshness import digest, file_digest, file_signature
 from adpipe.study.layout import Study

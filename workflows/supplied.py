@@ -5,7 +5,8 @@ import threading
 
 import numpy as np
 
-from adpipe.cohort.duplicates import fingerprint
+from adpipe.atlases.template import structure_volumes_ml
+from adpipe.datasets.duplicates import fingerprint
 from adpipe.errors import ScanError
 from adpipe.features.maps import require_coverage
 from adpipe.geometry.files import load_volume
@@ -13,7 +14,6 @@ from adpipe.geometry.volume import Volume
 from adpipe.study.files import atomic
 from adpipe.study.layout import Study
 from adpipe.study.plan import Job
-from adpipe.template import structure_volumes_ml
 from adpipe.workflows.images import write_image
 from adpipe.workflows.steps import SUPPLIED, Source, performing, sources
 

@@ -94,7 +94,7 @@ def preprocess(
       adpipe preprocess manifest.csv study --slurm --set slurm.partition=short
     """
     from adpipe.cli.session import working_on
-    from adpipe.cohort.read import read_cohort
+    from adpipe.datasets.read import read_cohort
     from adpipe.stages import cluster
     from adpipe.stages.preprocess import Selection, make_plan, preprocess_cohort
     from adpipe.study.dataset import require_apart

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 from scipy import ndimage, sparse
 
+from adpipe.atlases.template import MAP_GRID, load_atlas, load_brain_mask, region_names
 from adpipe.errors import ScanError
 from adpipe.geometry.files import load_volume
 from adpipe.geometry.sampling import FWHM_PER_SIGMA, inside, resample, smooth
 from adpipe.geometry.volume import Grid, Volume
-from adpipe.template import MAP_GRID, load_atlas, load_brain_mask, region_names
 
 _MARGIN_VOXELS = 2  # Other MNI templates differ from ours by a few millimetres.
 _MIN_COVERAGE = 0.5

@@ -12,15 +12,15 @@ import pandas as pd
 from pydantic import Field, ValidationError
 
 from adpipe import __version__
-from adpipe.cohort.records import file_label
+from adpipe.atlases.template import region_names
 from adpipe.config.analysis import SOURCES, sources_of
+from adpipe.datasets.records import file_label
 from adpipe.errors import InputError
 from adpipe.features.arrays import Fitted
 from adpipe.features.familiarity import Reference
 from adpipe.features.maps import analysis_mask
 from adpipe.features.model import Cubes, FinalClassifier
 from adpipe.features.selection import Measurements
-from adpipe.template import region_names
 
 FORMAT_VERSION = 1
 MAX_BYTES = 200_000_000

@@ -5,11 +5,11 @@ from functools import cache
 
 import numpy as np
 
+from adpipe.atlases.template import MAP_GRID
 from adpipe.config.analysis import PatchesConfig
 from adpipe.features.maps import analysis_mask
 from adpipe.features.voxel_test import NO_EVIDENCE_P
 from adpipe.jit import kernel
-from adpipe.template import MAP_GRID
 
 PATCH = np.dtype([("centre", "u1", 3), ("width", "u1"), ("mean_p", "f4")])
 """A pool is an array of these. ``centre`` is a voxel of the 2 mm grid."""

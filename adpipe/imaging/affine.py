@@ -6,11 +6,11 @@ import numpy as np
 from nibabel.affines import from_matvec
 from scipy.spatial.transform import Rotation
 
+from adpipe.atlases.template import load_alignment_target
 from adpipe.errors import ScanError
 from adpipe.geometry.sampling import downsample, gradient, inside, sample
 from adpipe.geometry.volume import Volume, move
 from adpipe.imaging import motion
-from adpipe.template import load_alignment_target
 
 REMEDY = "Give a T1 of a whole head, or of a stripped brain, whose header says which way is up."
 BRAIN_CENTRE_MM = np.array([0.0, -20, 12])

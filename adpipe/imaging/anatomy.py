@@ -4,7 +4,8 @@ from dataclasses import asdict, dataclass
 
 import numpy as np
 
-from adpipe import template
+from adpipe.atlases import template
+from adpipe.atlases.template import MAP_GRID, structure_volumes_ml
 from adpipe.config.imaging import SegmentationConfig
 from adpipe.errors import ScanError
 from adpipe.geometry.displacement import Displacement
@@ -24,7 +25,6 @@ from adpipe.imaging.segmentation import (
 )
 from adpipe.imaging.structures import label_structures, structure_priors
 from adpipe.imaging.unified import smoothed_priors
-from adpipe.template import MAP_GRID, structure_volumes_ml
 
 ALGORITHM_VERSION = 1
 TRANSFORM_GRID = box_grid(np.array([-90, -126, -78]), np.array([90, 92, 102]), 2)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
+from adpipe.atlases.template import MAP_GRID, STRUCTURES
 from adpipe.config.imaging import LongitudinalConfig
 from adpipe.errors import PairError, ScanError
 from adpipe.geometry.displacement import Displacement
@@ -13,7 +14,6 @@ from adpipe.geometry.volume import Volume, move
 from adpipe.imaging.elastic import register_elastic
 from adpipe.imaging.halfway import Halves, Pair, prepare_pair
 from adpipe.imaging.syn import register_syn
-from adpipe.template import MAP_GRID, STRUCTURES
 
 ALGORITHM_VERSION = 1
 _REGISTER = {"ants": register_syn, "gauss-newton": register_elastic}

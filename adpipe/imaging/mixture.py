@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from adpipe.template import Tissue
+from adpipe.atlases.template import Tissue
 
 BINS = 384
 BLANK = BINS

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 from numba import prange
 
+from adpipe.atlases.template import Tissue
 from adpipe.imaging.mixture import BINS, BLANK, Mixture, gaussians, to_bins
 from adpipe.jit import parallel_kernel
-from adpipe.template import Tissue
 
 GM, WM, CSF, OUTSIDE = range(4)
 """The channels of the fractions."""

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from adpipe.atlases.template import load_head
 from adpipe.errors import ScanError
 from adpipe.geometry.sampling import inside, sample
 from adpipe.imaging.affine import REMEDY
 from adpipe.imaging.segmentation import Cranium, template_cavity
 from adpipe.imaging.unified import GRID
-from adpipe.template import load_head
 
 LEAST_FIT = 0.45
 LEAST_COVERAGE = 0.9

@@ -5,6 +5,7 @@ from functools import cache
 
 import numpy as np
 
+from adpipe.atlases.template import Tissue, load_priors
 from adpipe.geometry.displacement import Displacement
 from adpipe.geometry.sampling import inside, resample, sample, smooth
 from adpipe.geometry.volume import Volume, box_grid, move
@@ -15,7 +16,6 @@ from adpipe.imaging.noise import denoise, noise_level
 from adpipe.imaging.normalise import WHOLE_BRAIN, refine_warp
 from adpipe.imaging.skull import grow_to_skull
 from adpipe.imaging.unified import GRID, UnifiedFit, fit_unified
-from adpipe.template import Tissue, load_priors
 
 LEAST_MASKED = 0.8
 """The share of the brain that a user's mask must hold."""

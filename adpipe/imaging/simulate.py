@@ -7,11 +7,11 @@ import numpy as np
 from nibabel.affines import from_matvec
 from scipy.spatial.transform import Rotation
 
+from adpipe.atlases.template import ATLAS_IDS, HEAD_LEVELS, STRUCTURES, load_atlas, load_head
 from adpipe.geometry.displacement import Displacement
 from adpipe.geometry.sampling import downsample, gradient, resample, sample, smooth
 from adpipe.geometry.volume import Grid, Volume, box_grid, move
 from adpipe.imaging.solver import CosineBasis
-from adpipe.template import ATLAS_IDS, HEAD_LEVELS, STRUCTURES, load_atlas, load_head
 
 SCAN_GRID = box_grid(np.array([-92, -128, -82]), np.array([92, 96, 102]), 2)
 

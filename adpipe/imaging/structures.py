@@ -4,6 +4,7 @@ from functools import cache
 
 import numpy as np
 
+from adpipe.atlases.template import HEAD_LEVELS, STRUCTURES, load_atlas, load_head, region_names
 from adpipe.geometry.displacement import Displacement
 from adpipe.geometry.sampling import inside, resample, sample, smooth
 from adpipe.geometry.volume import Grid, Volume, box_grid
@@ -11,7 +12,6 @@ from adpipe.imaging.normalise import Level, refine_warp
 from adpipe.imaging.partial_volume import CSF, WM
 from adpipe.imaging.segmentation import Cranium
 from adpipe.imaging.warp import Stiffness
-from adpipe.template import HEAD_LEVELS, STRUCTURES, load_atlas, load_head, region_names
 
 TEMPORAL_GRID = box_grid(np.array([-48, -54, -44]), np.array([48, 14, 16]), 1)
 VENTRICLE_GRID = box_grid(np.array([-46, -96, -16]), np.array([46, 44, 42]), 1)

@@ -12,6 +12,7 @@ from functools import cache
 
 import numpy as np
 
+from adpipe.atlases.template import Tissue, load_alignment_target, load_priors
 from adpipe.errors import ScanError
 from adpipe.geometry.displacement import Displacement
 from adpipe.geometry.sampling import downsample, gradient, inside, sample
@@ -19,7 +20,6 @@ from adpipe.geometry.volume import Volume, box_grid
 from adpipe.imaging.mixture import Mixture, histograms, to_bins
 from adpipe.imaging.solver import CosineBasis, solve
 from adpipe.imaging.warp import Stiffness, improve_warp
-from adpipe.template import Tissue, load_alignment_target, load_priors
 
 GRID = box_grid(np.array([-84, -120, -78]), np.array([84, 87, 96]), 3)
 ROUNDS = 14

@@ -9,12 +9,12 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
+from adpipe.atlases.template import load_alignment_target
 from adpipe.geometry.sampling import downsample, sample
 from adpipe.geometry.volume import Volume, move
 from adpipe.imaging import motion
 from adpipe.imaging.affine import BRAIN_CENTRE_MM, align_template
 from adpipe.imaging.conditioning import condition
-from adpipe.template import load_alignment_target
 
 BLUR_MM = 0.8
 MEASURED = 0.98  # Two strippings differ at their edges, and even a faint rim of that reads as change.

@@ -6,6 +6,7 @@ from textwrap import wrap
 
 import numpy as np
 
+from adpipe.atlases.template import MAP_GRID
 from adpipe.report import colours, words
 from adpipe.report.colours import Scale
 from adpipe.report.drawing import Drawing
@@ -13,7 +14,6 @@ from adpipe.report.legends import add_colour_bar, add_key
 from adpipe.report.slices import AXIAL, CORONAL, Panel, Slice, add_row, dark_drawing, read_image, tinted
 from adpipe.report.template_brain import dimmed_template, template_slice
 from adpipe.report.words import Row
-from adpipe.template import MAP_GRID
 
 VOXEL_MM = float(MAP_GRID.spacing_mm[0])
 

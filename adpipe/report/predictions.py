@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from adpipe.cohort.records import file_label
+from adpipe.datasets.records import file_label
 from adpipe.report.prediction_pictures import BINS, draw_drivers, draw_standing
 from adpipe.report.site import Site, read_rows
 from adpipe.report.words import Row

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from adpipe.cohort.records import file_label
+from adpipe.datasets.records import file_label
 from adpipe.report.words import Row
 
 OUTLIER_Z = 3.5  # The modified z-score's usual limit (Iglewicz and Hoaglin 1993).

@@ -9,6 +9,7 @@ import numpy as np
 from nibabel.affines import from_matvec
 from scipy import ndimage
 
+from adpipe.atlases.template import STRUCTURES
 from adpipe.geometry.files import load_displacement
 from adpipe.geometry.volume import Volume, box_grid, move
 from adpipe.report import colours
@@ -21,7 +22,6 @@ from adpipe.report.template_brain import GREY_MATTER, WHITE_MATTER, template_sli
 from adpipe.study import layout
 from adpipe.study.layout import Study
 from adpipe.study.records import Record
-from adpipe.template import STRUCTURES
 
 _ACROSS = [Slice(AXIAL, z) for z in (-16, 6, 28, 50)]
 _UPRIGHT = [Slice(CORONAL, y) for y in (-60, -20, 20)] + [Slice(SAGITTAL, -26)]

@@ -4,9 +4,9 @@ from functools import cache
 
 import numpy as np
 
+from adpipe.atlases.template import HEAD_LEVELS, load_brain_mask, load_head
 from adpipe.report.drawing import embedded
 from adpipe.report.slices import Slice, grey
-from adpipe.template import HEAD_LEVELS, load_brain_mask, load_head
 
 GREY_MATTER, WHITE_MATTER = np.divide(HEAD_LEVELS[1:], HEAD_LEVELS[-1])
 

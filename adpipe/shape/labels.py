@@ -5,10 +5,10 @@ from nibabel.affines import apply_affine
 from scipy import ndimage
 from skimage.measure import marching_cubes
 
+from adpipe.atlases.template import STRUCTURES
 from adpipe.errors import ScanError
 from adpipe.geometry.mesh import Mesh
 from adpipe.geometry.volume import Volume, bounding_box, box_grid
-from adpipe.template import STRUCTURES
 
 PLAUSIBLE_ML = {"hippocampus": (0.8, 8.0), "amygdala": (0.25, 4.0)}
 """Wide enough for severe atrophy and for any labelling protocol."""

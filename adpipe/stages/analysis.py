@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from adpipe.cohort.records import some
-from adpipe.cohort.tasks import Task, resolve_tasks
 from adpipe.config import Config
 from adpipe.config.analysis import CHANGE_MAPS, ConfoundsConfig, sources_of
+from adpipe.datasets.records import some
+from adpipe.datasets.tasks import Task, resolve_tasks
 from adpipe.errors import InputError
 from adpipe.features.validation import covariates_in_use
 from adpipe.learning.splits import Split, repeated_splits

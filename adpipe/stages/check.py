@@ -7,17 +7,17 @@ from statistics import median
 
 import pandas as pd
 
-from adpipe.cohort.cells import TABLE_SUFFIXES
-from adpipe.cohort.duplicates import find_duplicates
-from adpipe.cohort.export import manifest_bytes
-from adpipe.cohort.groups import compare_groups
-from adpipe.cohort.headers import header_problem
-from adpipe.cohort.read import read_cohort
-from adpipe.cohort.records import Cohort, Scan, Subject, some
-from adpipe.cohort.table import subjects_table
-from adpipe.cohort.tasks import Task, resolve_tasks, task_groups
 from adpipe.config import Config
 from adpipe.config.analysis import sources_of
+from adpipe.datasets.cells import TABLE_SUFFIXES
+from adpipe.datasets.duplicates import find_duplicates
+from adpipe.datasets.export import manifest_bytes
+from adpipe.datasets.groups import compare_groups
+from adpipe.datasets.headers import header_problem
+from adpipe.datasets.read import read_cohort
+from adpipe.datasets.records import Cohort, Scan, Subject, some
+from adpipe.datasets.table import subjects_table
+from adpipe.datasets.tasks import Task, resolve_tasks, task_groups
 from adpipe.errors import InputError
 from adpipe.study.files import write_bytes
 

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from adpipe.cohort.records import some
 from adpipe.config import Config
+from adpipe.datasets.records import some
 from adpipe.errors import InputError
 from adpipe.features.model import fit_classifier
 from adpipe.features.model_file import Model, describe_training, save_model

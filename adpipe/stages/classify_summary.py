@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from adpipe import __version__
-from adpipe.cohort.records import some
+from adpipe.datasets.records import some
 from adpipe.features.design import DEFINES_GROUPS, TOO_FEW
 from adpipe.features.selection import Measurements, Selection
 from adpipe.features.validation import COVARIATES_ALONE, fullest

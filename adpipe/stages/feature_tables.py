@@ -5,6 +5,7 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 
+from adpipe.atlases.template import MAP_GRID, region_names
 from adpipe.features.maps import regions_at
 from adpipe.features.patches import patch_box
 from adpipe.features.selection import Measurements, Pools, Selection
@@ -12,7 +13,6 @@ from adpipe.geometry.volume import Volume
 from adpipe.stages.analysis import Analysis
 from adpipe.stages.patches import feature_name, pool_table
 from adpipe.stages.protocols import Validation
-from adpipe.template import MAP_GRID, region_names
 
 
 def selected_table(pools: Pools, everybody: Selection) -> pd.DataFrame:

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from nibabel.affines import apply_affine
 
+from adpipe.atlases.template import MAP_GRID
 from adpipe.config import Config
 from adpipe.features.maps import regions_at
 from adpipe.features.selection import Measurements, Pools, Training, draw_pools
@@ -21,7 +22,6 @@ from adpipe.stages.status import forget_analysis
 from adpipe.study.files import atomic, write_table
 from adpipe.study.freshness import Stamp
 from adpipe.study.layout import Study
-from adpipe.template import MAP_GRID
 
 log = logging.getLogger(__name__)
 

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from adpipe.cohort.records import some
 from adpipe.config import Config
 from adpipe.config.analysis import sources_of
+from adpipe.datasets.records import some
 from adpipe.errors import InputError, ScanError
 from adpipe.features.model import Cubes, FinalClassifier
 from adpipe.features.model_file import Model, load_model, subject_digest

@@ -7,12 +7,12 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from adpipe.cohort.headers import header_problem
-from adpipe.cohort.read import read_cohort
-from adpipe.cohort.records import Cohort, file_label, some
-from adpipe.cohort.table import subjects_table
 from adpipe.config import Config
 from adpipe.config.loading import IMAGING_SECTIONS
+from adpipe.datasets.headers import header_problem
+from adpipe.datasets.read import read_cohort
+from adpipe.datasets.records import Cohort, file_label, some
+from adpipe.datasets.table import subjects_table
 from adpipe.errors import InputError
 from adpipe.stages.progress import progress
 from adpipe.stages.tables import write_tables

@@ -8,7 +8,7 @@ from itertools import chain
 import numpy as np
 import pandas as pd
 
-from adpipe.cohort.records import some
+from adpipe.datasets.records import some
 from adpipe.errors import InputError
 from adpipe.features.selection import Measurements, Pools, Selection, Training
 from adpipe.features.validation import Fold, FoldResult, score_folds

@@ -6,11 +6,11 @@ from importlib import import_module
 from itertools import product
 from pathlib import Path
 
-from adpipe.cohort.read import read_cohort
-from adpipe.cohort.records import Cohort, some
-from adpipe.cohort.table import subjects_table
-from adpipe.cohort.tasks import resolve_tasks
 from adpipe.config import Config
+from adpipe.datasets.read import read_cohort
+from adpipe.datasets.records import Cohort, some
+from adpipe.datasets.table import subjects_table
+from adpipe.datasets.tasks import resolve_tasks
 from adpipe.errors import InputError
 from adpipe.stages.preprocess import preprocess_cohort, summarise
 from adpipe.stages.status import analysis_stamp, subjects_digest

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from adpipe.cohort.tasks import Task, resolve_tasks
 from adpipe.config import Config
+from adpipe.datasets.tasks import Task, resolve_tasks
 from adpipe.errors import InputError
 from adpipe.shape import paper, tables
 from adpipe.shape.pairwise import both_ways, complete_subjects

@@ -10,9 +10,9 @@ from typing import Any, get_args
 import numpy as np
 import pandas as pd
 
-from adpipe.cohort.records import file_label
 from adpipe.config import Config
 from adpipe.config.shape import ShapeConfig, Structure
+from adpipe.datasets.records import file_label
 from adpipe.errors import ScanError
 from adpipe.geometry.files import load_volume
 from adpipe.shape.gifti import save_surface

@@ -12,8 +12,8 @@ from pathlib import Path
 
 import numpy as np
 
-from adpipe.cohort.records import file_label
 from adpipe.config.shape import MatchingConfig
+from adpipe.datasets.records import file_label
 from adpipe.shape.pairwise import distances_from
 from adpipe.shape.templates import Fit, template_source
 from adpipe.stages.progress import parallel_map

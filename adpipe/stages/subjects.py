@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from scipy.stats import fisher_exact
 
-from adpipe.cohort.duplicates import merge_groups
-from adpipe.cohort.records import by_reason, some
-from adpipe.cohort.tasks import Task, task_groups
 from adpipe.config import Config
+from adpipe.datasets.duplicates import merge_groups
+from adpipe.datasets.records import by_reason, some
+from adpipe.datasets.tasks import Task, task_groups
 from adpipe.errors import InputError
 from adpipe.study.layout import is_supplied
 

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 
 import pandas as pd
 
-from adpipe.cohort.duplicates import merge_groups, sharing_a_scan
-from adpipe.cohort.records import some
+from adpipe.datasets.duplicates import merge_groups, sharing_a_scan
+from adpipe.datasets.records import some
 from adpipe.study.files import write_bytes, write_table, write_text
 from adpipe.study.freshness import file_digest
 from adpipe.study.layout import Study

@@ -9,12 +9,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Literal
 
-from adpipe.cohort.records import STATE_FOLDER, file_label
+from adpipe.atlases.template import SPACE
+from adpipe.datasets.records import STATE_FOLDER, file_label
 from adpipe.errors import InputError
 from adpipe.study.files import read_json, read_table
 from adpipe.study.freshness import file_digest
 from adpipe.study.records import Record
-from adpipe.template import SPACE
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -9,7 +9,7 @@ from uuid import uuid4
 
 from filelock import FileLock, Timeout
 
-from adpipe.cohort.records import file_label
+from adpipe.datasets.records import file_label
 from adpipe.study.files import remove_partial_files
 from adpipe.study.layout import Study
 

@@ -4,8 +4,8 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel
 
-from adpipe.cohort.records import Subject
 from adpipe.config import Config
+from adpipe.datasets.records import Subject
 from adpipe.errors import InputError
 from adpipe.study.files import read_json, read_table, write_json
 from adpipe.study.layout import Study

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
+from adpipe.atlases.template import STRUCTURES
 from adpipe.study import layout
 from adpipe.study.files import write_json, write_text
-from adpipe.template import STRUCTURES
 
 _ON_MAP_GRID = {"Resolution": "2 mm, 79 x 95 x 79 voxels"}
 _PICTURE = {"SkullStripped": True, "Description": "Free of shading, with white matter at 1; stored as bytes"}

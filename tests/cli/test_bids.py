@@ -10,10 +10,10 @@ import pytest
 from bids import BIDSLayout
 from nilearn.image import load_img
 
+from adpipe.atlases.template import MAP_GRID, load_head
 from adpipe.geometry.files import save_volume
 from adpipe.geometry.sampling import resample
 from adpipe.study import layout
-from adpipe.template import MAP_GRID, load_head
 
 
 def validator_errors(study):

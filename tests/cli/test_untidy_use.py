@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
+from adpipe.atlases.template import MAP_GRID
 from adpipe.geometry.files import load_volume, save_volume
 from adpipe.geometry.volume import Volume
 from adpipe.study.files import read_table
-from adpipe.template import MAP_GRID
 
 
 def results_of(study):

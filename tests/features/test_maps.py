@@ -3,11 +3,11 @@ import pytest
 from nibabel.affines import from_matvec
 from numpy.testing import assert_allclose
 
+from adpipe.atlases.template import MAP_GRID, region_names
 from adpipe.errors import ScanError
 from adpipe.features.maps import analysis_mask, load_map, regional_sums, regions_at
 from adpipe.geometry.files import save_volume
 from adpipe.geometry.volume import Grid, Volume
-from adpipe.template import MAP_GRID, region_names
 
 GRIDS = {
     "spm": Grid((121, 145, 121), from_matvec(np.diag([-1.5, 1.5, 1.5]), [90, -126, -72])),

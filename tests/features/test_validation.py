@@ -7,11 +7,11 @@ from map_cohorts import LEFT_HIPPOCAMPUS_MM, balanced_accuracies, measurements, 
 from nibabel.affines import apply_affine
 from numpy.testing import assert_array_equal
 
+from adpipe.atlases.template import MAP_GRID
 from adpipe.config.analysis import Classifier
 from adpipe.config.loading import load_config
 from adpipe.features.selection import Training, draw_pools, select
 from adpipe.features.validation import COVARIATES_ALONE, Fold, score_fold
-from adpipe.template import MAP_GRID
 
 TRUTH = np.arange(217) % 7 < 3
 EVERY_CLASSIFIER = f"classify.classifiers={','.join(get_args(Classifier))}"

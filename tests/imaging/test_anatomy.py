@@ -7,6 +7,7 @@ from nibabel.affines import from_matvec
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.transform import Rotation
 
+from adpipe.atlases.template import ATLAS_IDS, MAP_GRID, load_atlas, load_brain_mask
 from adpipe.config.imaging import SegmentationConfig
 from adpipe.errors import ScanError
 from adpipe.geometry.files import save_displacement, save_volume
@@ -15,7 +16,6 @@ from adpipe.geometry.volume import Grid, Volume, move
 from adpipe.imaging.anatomy import analyse_scan
 from adpipe.imaging.conditioning import condition, onto
 from adpipe.imaging.simulate import Atrophy, simulate_scan, true_template_mm
-from adpipe.template import ATLAS_IDS, MAP_GRID, load_atlas, load_brain_mask
 
 
 def analyse(scan, mask=None):

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from adpipe.atlases.template import MAP_GRID, load_atlas
 from adpipe.config.imaging import LongitudinalConfig
 from adpipe.errors import PairError
 from adpipe.geometry.sampling import resample
 from adpipe.imaging.change import measure_change
 from adpipe.imaging.simulate import Atrophy, simulate_scan
-from adpipe.template import MAP_GRID, load_atlas
 
 
 @pytest.fixture(scope="module")

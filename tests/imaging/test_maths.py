@@ -2,13 +2,13 @@ import numpy as np
 from numpy.testing import assert_allclose
 from scipy import fft
 
+from adpipe.atlases.template import Tissue
 from adpipe.geometry.volume import Grid, Volume
 from adpipe.imaging.elastic import elastic_force
 from adpipe.imaging.mixture import BINS, LEVELS, Mixture, histograms, to_bins
 from adpipe.imaging.noise import denoise, noise_level
 from adpipe.imaging.partial_volume import CSF, GM, WM, Levels, tissue_fractions
 from adpipe.imaging.solver import CosineBasis, outer_products, solve
-from adpipe.template import Tissue
 
 GRID = Grid((6, 7, 8), np.diag([2.0, 2, 2, 1]))
 MEANS = np.array([0.65, 0.8, 1, 1, 0.25, 0.1, 0.9, 0.08])

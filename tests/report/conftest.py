@@ -8,12 +8,12 @@ import pytest
 from made_up_study import make_study
 from map_cohorts import LEFT_HIPPOCAMPUS_MM, write_manifest
 
+from adpipe.atlases.template import ATLAS_IDS, MAP_GRID, load_atlas
 from adpipe.geometry.files import save_volume
 from adpipe.geometry.volume import bounding_box
 from adpipe.report.overview import write_report
 from adpipe.stages.tables import write_tables
 from adpipe.study.layout import Study
-from adpipe.template import ATLAS_IDS, MAP_GRID, load_atlas
 
 MARKUP = '<img src=x onerror="alert(1)">{{7*7}}'
 GROUP = "<b>ill&</b>"

@@ -11,6 +11,7 @@ import pytest
 from made_up_study import HOLE_MM
 from PIL import Image, ImageColor
 
+from adpipe.atlases.template import MAP_GRID, load_head
 from adpipe.geometry.files import load_volume, save_volume
 from adpipe.geometry.volume import Volume
 from adpipe.report import colours
@@ -22,7 +23,6 @@ from adpipe.report.surface_picture import draw_surfaces
 from adpipe.report.template_brain import template_slice
 from adpipe.shape.gifti import save_surface
 from adpipe.shape.templates import template_surface
-from adpipe.template import MAP_GRID, load_head
 
 
 def find(svg, tag):

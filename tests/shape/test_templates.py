@@ -7,13 +7,13 @@ from numpy.testing import assert_allclose
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
+from adpipe.atlases.template import ATLAS_IDS, load_atlas
 from adpipe.config.shape import MatchingConfig, Structure
 from adpipe.errors import ScanError
 from adpipe.geometry.mesh import edge_ids, mean_gap_mm
 from adpipe.geometry.volume import Grid, Volume, bounding_box
 from adpipe.shape.labels import clean_structure, mask_surface
 from adpipe.shape.templates import fit_structures, template_surface
-from adpipe.template import ATLAS_IDS, load_atlas
 
 NAMES, LEFT = get_args(Structure), "hippocampus_left"
 

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from adpipe.cohort.read import read_cohort
 from adpipe.config import Config
+from adpipe.datasets.read import read_cohort
 from adpipe.errors import InputError
 from adpipe.stages.check import check
 

@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import ndimage
 
+from adpipe.atlases.template import ATLAS_IDS, load_atlas
 from adpipe.config.loading import load_config
 from adpipe.errors import InputError
 from adpipe.geometry.files import load_volume, save_volume
@@ -16,7 +17,6 @@ from adpipe.stages import shape_fits, shape_pairs
 from adpipe.stages.shape import analyse_shape, compute_pairs, compute_shapes, shape_features, shape_status
 from adpipe.study import layout
 from adpipe.study.files import atomic, read_json, read_table, write_table
-from adpipe.template import ATLAS_IDS, load_atlas
 
 NAME, SUBJECTS = "amygdala_left", [f"{number:03}" for number in range(16)]
 KEYS = ["method", "structure", "features", "classifier", "protocol"]

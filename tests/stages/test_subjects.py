@@ -5,8 +5,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from adpipe.cohort.tasks import Task
 from adpipe.config import Config
+from adpipe.datasets.tasks import Task
 from adpipe.errors import InputError
 from adpipe.stages.subjects import TaskSubjects, choose_subjects, mixed_origins
 from adpipe.study.layout import STRUCTURES, SUPPLIED_LABELS

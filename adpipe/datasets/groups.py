@@ -1,0 +1,41 @@
+"""How two groups compare in what could confound them."""
+
+import pandas as pd
+from scipy import stats
+
+from adpipe.datasets.records import some
+
+_UNLIKE_P = 0.05
+
+
+def compare_groups(members: pd.DataFrame, labels: tuple[str, str]) -> list[str]:
+    """A line each on age (Welch's t-test), sex and site (chi-squared). ``members`` has a ``group`` column."""
+    lines = []
+    for column in ("age", "sex", "site"):
+        known = members.dropna(subset=column)
+        sides = [known.loc[known["group"] == label, column] for label in labels]
+        if min(map(len, sides)) < 2:
+            lines.append(f"{column}: not given for both groups")
+            continue
+        texts, p = _ages(*sides) if column == "age" else _counts(*sides)
+        verdict = " - the groups differ, which a classifier can exploit" if p < _UNLIKE_P else ""
+        absent = f"; not given for {len(members) - len(known)}" if len(known) < len(members) else ""
+        shown = "; ".join(f"{label} {text}" for label, text in zip(labels, texts, strict=True))
+        lines.append(f"{column}: {shown} (p {'< 0.001' if p < 0.001 else f'= {p:.3f}'}{absent}){verdict}")
+    return lines
+
+
+def _ages(first: pd.Series, second: pd.Series) -> tuple[list[str], float]:
+    texts = [
+        f"{side.mean():.1f} (SD {side.std():.1f}, {side.min():.0f} to {side.max():.0f})" for side in (first, second)
+    ]
+    if first.std() == second.std() == 0:
+        return texts, float(first.mean() == second.mean())
+    moments = [moment for side in (first, second) for moment in (side.mean(), side.std(), len(side))]
+    return texts, stats.ttest_ind_from_stats(*moments, equal_var=False).pvalue
+
+
+def _counts(first: pd.Series, second: pd.Series) -> tuple[list[str], float]:
+    counts = pd.DataFrame([first.value_counts(), second.value_counts()]).fillna(0).astype(int).sort_index(axis=1)
+    texts = [some((f"{name}: {n}" for name, n in row.items() if n), 5) for _, row in counts.iterrows()]
+    return texts, stats.chi2_contingency(counts).pvalue
