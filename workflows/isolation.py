@@ -3,6 +3,7 @@
 import faulthandler
 import logging
 import multiprocessing
+import multiprocessing.util
 import os
 import shutil
 import signal
@@ -22,6 +23,7 @@ log = logging.getLogger(__name__)
 _OUTPUT = "output.txt"
 # Read by glibc when the server starts. Freed arrays are then reused, not handed back and zeroed again page by page.
 _KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**32)}
+_MAX_SOCKET_FOLDER_BYTES = 70  # A socket's path holds 103 bytes on macOS and 107 on Linux; multiprocessing adds 32.
 
 
 def describe(error: BaseException) -> str:
@@ -69,12 +71,27 @@ def _death(exit_code: int) -> str:
     return f"Its process crashed ({cause}). The log file has the details."
 
 
+def _start_method() -> str:
+    """Choose a fork server, and give its socket a short path where TMPDIR is too long for one."""
+    if "forkserver" not in multiprocessing.get_all_start_methods():
+        return "spawn"
+    usual = tempfile.gettempdir()
+    for folder in (usual, "/tmp", "/var/tmp"):
+        if len(os.fsencode(folder)) <= _MAX_SOCKET_FOLDER_BYTES and os.access(folder, os.W_OK):
+            tempfile.tempdir = folder
+            try:
+                multiprocessing.util.get_temp_dir()  # Made once, and kept for every later socket.
+            finally:
+                tempfile.tempdir = usual
+            return "forkserver"
+    return "spawn"  # Slower to start, but it needs no socket.
+
+
 class Isolator:
     """Forks each call from one server that has already imported ``preload``. Threads may call it side by side."""
 
     def __init__(self, preload: Sequence[str], time_limit_minutes: float) -> None:
-        method = "forkserver" if "forkserver" in multiprocessing.get_all_start_methods() else "spawn"
-        self._context: Any = multiprocessing.get_context(method)
+        self._context: Any = multiprocessing.get_context(_start_method())
         self._context.set_forkserver_preload(list(preload))
         self._time_limit_minutes = time_limit_minutes
         self._running: set[BaseProcess] = set()

@@ -1,5 +1,7 @@
 import os
 import signal
+import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -34,3 +36,11 @@ def test_temporary_files_are_removed_even_those_of_a_killed_command():
     tempfile.mkdtemp(prefix=f"adpipe-{name}-")
     Isolator(PRELOAD, 5).call(tempfile.mkstemp, "", f"adpipe-{name}", name=name)
     assert not list(Path(tempfile.gettempdir()).glob(f"adpipe-{name}*"))
+
+
+def test_scratch_files_go_to_a_tmpdir_too_long_for_a_socket(tmp_path):
+    folder = tmp_path / ("pbs.1234[1].server" + "x" * 120)
+    folder.mkdir()
+    inside = f"import tempfile; assert tempfile.gettempdir().startswith({str(folder)!r})"
+    script = f"from adpipe.workflows.isolation import Isolator; Isolator([], 5).call(exec, {inside!r}, name='long')"
+    subprocess.run([sys.executable, "-c", script], env=os.environ | {"TMPDIR": str(folder)}, check=True)
