@@ -25,12 +25,16 @@ def usable_cpus() -> int:
     return min([cpu_count(), *granted])
 
 
+def _slurm_number(name: str) -> int:
+    value = os.environ.get(f"SLURM_{name}", "")
+    return int(value) if value.isdecimal() else 0
+
+
 def share_out(jobs: int, subjects: int, memory_per_subject_gb: float) -> tuple[int, int]:
     """Subjects at once, and threads for each: cores that no subject can take go to the others."""
     import psutil
 
-    granted_mb = os.environ.get("SLURM_MEM_PER_NODE", "")
-    memory_gb = int(granted_mb) / 1024 if granted_mb.isdecimal() and int(granted_mb) else None
-    fitting = int((memory_gb or psutil.virtual_memory().total / 2**30) / memory_per_subject_gb)
+    granted_mb = _slurm_number("MEM_PER_NODE") or _slurm_number("MEM_PER_CPU") * _slurm_number("CPUS_ON_NODE")
+    fitting = int((granted_mb / 1024 or psutil.virtual_memory().total / 2**30) / memory_per_subject_gb)
     at_once = max(min(jobs, subjects, fitting), 1)
     return at_once, jobs // at_once

@@ -9,6 +9,8 @@ from pathlib import Path
 from adpipe.config.execution import SlurmConfig
 from adpipe.errors import InputError
 
+_MEMORY_OPTIONS = {"--mem", "--mem-per-cpu", "--mem-per-gpu"}  # sbatch takes only one of these.
+
 
 def array_size(subjects: int, config: SlurmConfig) -> int:
     return max(min(math.ceil(subjects / config.subjects_per_task), config.max_tasks), 1)
@@ -25,7 +27,9 @@ def _resources(config: SlurmConfig, tasks: int | None, logs: Path) -> list[str]:
         cpus, memory_gb, minutes = config.cpus, config.memory_gb, config.time_minutes
         throttle = f"%{config.max_running}" if config.max_running else ""
         options = [f"{output}-%A_%a.out", f"--array=0-{tasks - 1}{throttle}"]
-    options += ["--ntasks=1", f"--cpus-per-task={cpus}", f"--mem={math.ceil(1024 * memory_gb)}M", f"--time={minutes}"]
+    options += ["--ntasks=1", f"--cpus-per-task={cpus}", f"--time={minutes}"]
+    if memory_gb and not any(option.partition("=")[0] in _MEMORY_OPTIONS for option in config.options):
+        options.append(f"--mem={math.ceil(1024 * memory_gb)}M")
     options += [f"--{name}={value}" for name in ("partition", "account") if (value := getattr(config, name))]
     return [*options, *config.options]
 

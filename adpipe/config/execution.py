@@ -38,8 +38,8 @@ class SlurmConfig(Section):
     cpus: PositiveInt = 1
     """CPUs of each array task."""
 
-    memory_gb: PositiveFloat = 4.0
-    """Memory of each array task."""
+    memory_gb: PositiveFloat | None = 4.0
+    """Memory of each array task; null leaves it to the cluster. A --mem-per-cpu among the options replaces it."""
 
     time_minutes: PositiveInt = 120
     """Time limit of each array task."""
@@ -47,8 +47,8 @@ class SlurmConfig(Section):
     group_cpus: PositiveInt = 2
     """CPUs of the group job, which validates and writes the report."""
 
-    group_memory_gb: PositiveFloat = 8.0
-    """Memory of the group job."""
+    group_memory_gb: PositiveFloat | None = 8.0
+    """Memory of the group job; null leaves it to the cluster. A --mem-per-cpu among the options replaces it."""
 
     group_time_minutes: PositiveInt = 240
     """Time limit of the group job."""

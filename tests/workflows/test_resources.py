@@ -16,3 +16,10 @@ def test_a_job_keeps_to_the_cpus_it_was_granted(monkeypatch, name):
 def test_cores_that_no_subject_can_take_become_threads(monkeypatch, subjects, memory_gb, expected):
     monkeypatch.setenv("SLURM_MEM_PER_NODE", str(1024 * memory_gb))
     assert share_out(8, subjects, memory_per_subject_gb=2) == expected
+
+
+def test_memory_granted_for_each_cpu_limits_the_subjects_at_once(monkeypatch):
+    monkeypatch.delenv("SLURM_MEM_PER_NODE", raising=False)
+    monkeypatch.setenv("SLURM_MEM_PER_CPU", "512")
+    monkeypatch.setenv("SLURM_CPUS_ON_NODE", "8")
+    assert share_out(8, 100, memory_per_subject_gb=2) == (2, 4)
