@@ -9,6 +9,8 @@ from adpipe.config.section import Section
 Structure = Literal["hippocampus_left", "hippocampus_right", "amygdala_left", "amygdala_right"]
 Embedding = Literal["mds", "isomap", "laplacian"]
 ShapeClassifier = Literal["lda", "random-forest", "svm-linear", "svm-rbf", "30-nn", "60-nn"]
+MIN_GROUP = 4
+"""Subjects that each group needs. Fewer would leave an inner training fold with one, and so with no spread."""
 
 
 class MatchingConfig(Section):

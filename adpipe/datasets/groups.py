@@ -14,8 +14,15 @@ def compare_groups(members: pd.DataFrame, labels: tuple[str, str]) -> list[str]:
     for column in ("age", "sex", "site"):
         known = members.dropna(subset=column)
         sides = [known.loc[known["group"] == label, column] for label in labels]
+        if known.empty:
+            lines.append(f"{column}: not given")
+            continue
         if min(map(len, sides)) < 2:
-            lines.append(f"{column}: not given for both groups")
+            counts = (
+                f"{len(side)} of {(members['group'] == label).sum()} in {label}"
+                for label, side in zip(labels, sides, strict=True)
+            )
+            lines.append(f"{column}: given for {' and '.join(counts)}, too few to compare")
             continue
         texts, p = _ages(*sides) if column == "age" else _counts(*sides)
         verdict = " - the groups differ, which a classifier can exploit" if p < _UNLIKE_P else ""

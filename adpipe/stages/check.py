@@ -9,6 +9,7 @@ import pandas as pd
 
 from adpipe.config import Config
 from adpipe.config.analysis import sources_of
+from adpipe.config.shape import MIN_GROUP
 from adpipe.datasets.cells import TABLE_SUFFIXES
 from adpipe.datasets.duplicates import find_duplicates
 from adpipe.datasets.export import manifest_bytes
@@ -36,7 +37,8 @@ def check(input: Path, config: Config, *, tasks: Sequence[str], write_manifest: 
     duplicates = find_duplicates(usable)
     table = subjects_table(cohort)
     with_dm = {subject.id for subject in usable if subject.followup or subject.baseline.dm}
-    task_lines, refusals = _tasks(table[~table["subject"].isin(problems)], tasks, config, with_dm)
+    with_shape = {subject.id for subject in usable if subject.baseline.t1w or subject.baseline.labels}
+    task_lines, refusals = _tasks(table[~table["subject"].isin(problems)], tasks, config, with_dm, with_shape)
     sections = {
         "Subjects": [line for subject in cohort.subjects for line in _subject(subject)],
         f"Found in {input} ({cohort.kind})": _totals(cohort, table),
@@ -97,7 +99,7 @@ def _totals(cohort: Cohort, table: pd.DataFrame) -> list[str]:
 
 
 def _tasks(
-    table: pd.DataFrame, requested: Sequence[str], config: Config, with_dm: set[str]
+    table: pd.DataFrame, requested: Sequence[str], config: Config, with_dm: set[str], with_shape: set[str]
 ) -> tuple[list[str], list[str]]:
     """A description of each task, and what would stop the analysis."""
     lines: list[str] = []
@@ -108,11 +110,11 @@ def _tasks(
         except InputError as error:
             refusals = list(error.args)
         else:
-            lines = lines or [line for task in tasks for line in _task(table, task, config, with_dm)]
+            lines = lines or [line for task in tasks for line in _task(table, task, config, with_dm, with_shape)]
     return lines, refusals
 
 
-def _task(table: pd.DataFrame, task: Task, config: Config, with_dm: set[str]) -> list[str]:
+def _task(table: pd.DataFrame, task: Task, config: Config, with_dm: set[str], with_shape: set[str]) -> list[str]:
     groups, left_out = task_groups(table, task, config.cohort)
     members = table.set_index("subject").loc[groups.index, ["age", "sex", "site"]].assign(group=groups)
     labels, reasons = (task.positive, task.negative), defaultdict(list)
@@ -124,11 +126,16 @@ def _task(table: pd.DataFrame, task: Task, config: Config, with_dm: set[str]) ->
     enough = min((groups[paired] == label).sum() for label in labels) >= config.validation.min_group
     if needs_dm and enough and len(lacking):
         reasons["no follow-up or dm; --set features.sets=gm classifies them too"] = list(lacking)
-    return [
+    lines = [
         f"{task.name}: " + ", ".join(f"{(groups == label).sum()} {label}" for label in labels),
         *(f"  {line}" for line in compare_groups(members, labels)),
         *(f"  left out, {why} ({len(subjects)}): {some(subjects)}" for why, subjects in reasons.items()),
     ]
+    shaped = groups[groups.index.isin(with_shape)]
+    few = [f"{count} in {label}" for label in labels if (count := (shaped == label).sum()) < MIN_GROUP]
+    if with_shape and few:
+        lines.append(f"  shape needs at least {MIN_GROUP} subjects a group, and has {' and '.join(few)}")
+    return lines
 
 
 def _estimate(subjects: Sequence[Subject], config: Config) -> str:

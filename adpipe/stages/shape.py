@@ -10,6 +10,7 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from adpipe.config import Config
+from adpipe.config.shape import MIN_GROUP
 from adpipe.datasets.tasks import Task, resolve_tasks
 from adpipe.errors import InputError
 from adpipe.shape import paper, tables
@@ -38,8 +39,6 @@ __all__ = ["analyse_shape", "compute_pairs", "compute_shapes", "segmented_subjec
 VALIDATION_VERSION = 1
 """Raise it whenever the same fits would give other results."""
 
-MIN_GROUP = 4
-"""Fewer would leave an inner training fold with one subject of a group, and so with no spread."""
 
 _UNMATCHED = "pairwise matches did not converge in either direction"
 

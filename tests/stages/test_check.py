@@ -80,3 +80,12 @@ def test_the_written_manifest_keeps_text_as_text_and_overwrites_nothing(manifest
     assert (subject.id, subject.baseline.site, subject.followup.days) == ("=SUM(é1)", "@home", 400)
     with pytest.raises(InputError, match="exists"):
         run(written, write_manifest=manifest)
+
+
+def test_small_groups_are_called_small(manifest):
+    assert "shape needs" not in run(manifest)[0]
+    rows = manifest.read_text().splitlines()
+    manifest.write_text("\n".join(rows[:3] + rows[25:]))
+    text, _ = run(manifest)
+    assert "age: given for 1 of 1 in AD and 12 of 12 in CN, too few to compare" in text and "not given" not in text
+    assert "shape needs at least 4 subjects a group, and has 1 in AD\n" in text
