@@ -108,6 +108,14 @@ def resample(volume: Volume, grid: Grid, *, nearest: bool = False, fill: float |
     return Volume(sample(volume, grid.points_mm(), nearest=nearest, fill=fill), grid)
 
 
+def without_shear(volume: Volume) -> Volume:
+    """The volume on a grid whose axes are at right angles, which is the only kind that ITK can place."""
+    directions = volume.grid.affine[:3, :3] / volume.grid.spacing_mm
+    if np.allclose(directions.T @ directions, np.eye(3), atol=1e-3):  # At most 0.2 mm across a head.
+        return volume
+    return resample(volume, volume.grid.enclosing(volume.grid.spacing_mm.min()), fill=0)
+
+
 def _blurred_onto(volume: Volume, grid: Grid, sigma_mm: float | np.ndarray) -> Volume:
     """One small matrix product per axis, which is several times faster than filtering. ``grid`` has the same axes."""
     to_old = np.linalg.inv(volume.grid.affine) @ grid.affine

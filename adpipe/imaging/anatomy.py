@@ -9,7 +9,7 @@ from adpipe.atlases.template import MAP_GRID, structure_volumes_ml
 from adpipe.config.imaging import SegmentationConfig
 from adpipe.errors import ScanError
 from adpipe.geometry.displacement import Displacement
-from adpipe.geometry.sampling import resample, sample
+from adpipe.geometry.sampling import resample, sample, without_shear
 from adpipe.geometry.volume import Grid, Volume, box_grid, move
 from adpipe.imaging.conditioning import onto
 from adpipe.imaging.partial_volume import CSF, GM, OUTSIDE, WM
@@ -134,7 +134,7 @@ def analyse_scan(scan: Volume, mask: Volume | None, config: SegmentationConfig) 
         if mask is None
         else resample(mask.with_data(mask.data > 0), scan.grid, nearest=True, fill=0),
         structures=structures,
-        brain=brain,
+        brain=without_shear(brain),
         gm_warped=gm_warped,
         gm_modulated=gm_warped.with_data(gm_warped.data * resample(template_to_scan.jacobian(), MAP_GRID).data),
         brain_warped=template_to_scan.pull(brain, MAP_GRID, fill=0),

@@ -11,7 +11,7 @@ _PICTURE = {"SkullStripped": True, "Description": "Free of shading, with white m
 _HALFWAY = _PICTURE | {"SpatialReference": "orig", "Description": "One visit, moved halfway to the other"}
 _FIELDS: dict[str, dict] = {
     layout.BRAIN_MASK: {"Type": "Brain"},
-    layout.BRAIN: _PICTURE,
+    layout.BRAIN: _PICTURE | {"Description": f"{_PICTURE['Description']}. The xfm files apply to this image"},
     layout.BRAIN_WARPED: _PICTURE | _ON_MAP_GRID,
     layout.GM_WARPED: _ON_MAP_GRID | {"Description": "Grey-matter fraction, unmodulated and unsmoothed"},
     layout.GM_MODULATED: _ON_MAP_GRID | {"Description": "Grey-matter fraction times the whole Jacobian, unsmoothed"},

@@ -6,8 +6,10 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from adpipe.errors import ScanError
-from adpipe.geometry.files import load_volume, read_grid, save_volume
-from adpipe.geometry.volume import Grid, Volume
+from adpipe.geometry.displacement import Displacement
+from adpipe.geometry.files import load_volume, read_grid, save_displacement, save_volume
+from adpipe.geometry.sampling import without_shear
+from adpipe.geometry.volume import Grid, Volume, box_grid
 
 VALUES = np.arange(6 * 7 * 8, dtype="f4").reshape(6, 7, 8)
 axis_codes = st.tuples(*map(st.sampled_from, ("LR", "AP", "SI"))).flatmap(st.permutations).map("".join)
@@ -76,3 +78,24 @@ def test_a_header_that_mirrors_itself_is_refused(tmp_path):
     nib.save(image, tmp_path / "torn.nii")
     with pytest.raises(ScanError, match="mirror each other"):
         read_grid(tmp_path / "torn.nii")
+
+
+@pytest.mark.parametrize("shear", [0, 0.15])
+def test_ants_places_a_saved_copy_where_the_sform_put_the_scan(tmp_path, shear):
+    import ants
+
+    sform = nib.affines.from_matvec(2 * np.eye(3) + 2 * shear * np.eye(3, k=1), [-30, -20, -25])
+    points_mm = Grid((30, 30, 30), sform).points_mm()
+    image = nib.Nifti1Image(np.exp(-((points_mm - [12, 9, 14]) ** 2).sum(-1) / 60), sform)
+    image.set_qform(np.diag([2, 2, 2, 1]), 1)
+    nib.save(image, tmp_path / "scan.nii")
+    target = box_grid(np.array([-10, -10, -10]), np.array([25, 25, 25]), 2)
+    fixed = ants.image_read(str(save_volume(Volume(np.zeros(target.shape), target), tmp_path / "fixed.nii")))
+    field = save_displacement(Displacement(np.full((*target.shape, 3), 3, "f4"), target), tmp_path / "xfm.nii.gz")
+    expected = np.exp(-((target.points_mm() + 3 - [12, 9, 14]) ** 2).sum(-1) / 60)
+    copy = save_volume(without_shear(load_volume(tmp_path / "scan.nii")), tmp_path / "copy.nii")
+    original_error, copy_error = (
+        np.abs(ants.apply_transforms(fixed, ants.image_read(str(path)), [str(field)]).numpy() - expected).max()
+        for path in (tmp_path / "scan.nii", copy)
+    )
+    assert copy_error < 0.08 and original_error > 0.5
