@@ -15,7 +15,7 @@ from nilearn import datasets
 from scipy import ndimage
 from scipy.special import expit
 
-from adpipe.atlases.template import DATA
+from adpipe.atlases.template import ATLAS_IDS, DATA
 from adpipe.geometry.files import save_volume
 from adpipe.geometry.sampling import resample, smooth
 from adpipe.geometry.volume import Grid, Volume, box_grid
@@ -109,6 +109,8 @@ def main(wheel):
     outside_mm = ndimage.distance_transform_edt(~brain)
     target = head.with_data(np.concatenate([parts, outside_mm[..., None]], -1))
     save_volume(resample(target, grid.with_spacing(4)), DATA / "alignment.nii.gz", byte_step=1)
+    ventricle_mm = head.with_data(ndimage.distance_transform_edt(~np.isin(labels, (ATLAS_IDS[4], ATLAS_IDS[43]))))
+    save_volume(resample(ventricle_mm, grid.with_spacing(3)), DATA / "ventricle_distance.nii.gz", byte_step=0.5)
     (DATA / "NOTICE").write_text(CREDIT + read("COPYING").decode())
 
 

@@ -74,6 +74,12 @@ def load_alignment_target() -> Volume:
     return _load_channels("alignment.nii.gz")
 
 
+@cache
+def load_ventricle_distance() -> Volume:
+    """At 3 mm: millimetres from the lateral ventricles, without their temporal horns."""
+    return load_volume(DATA / "ventricle_distance.nii.gz")
+
+
 HEAD_LEVELS = (60, 152, 200)
 """Fluid, grey and white matter in `load_head`."""
 
