@@ -2,24 +2,25 @@
 
 import gzip
 import hashlib
-import struct
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
 
+import nibabel as nib
 import numpy as np
 
-from adpipe.datasets.dicom import dicom_files
+from adpipe.datasets.dicom import dicom_files, is_dicom
 from adpipe.datasets.records import Subject
 from adpipe.errors import ScanError
 from adpipe.geometry.files import load_volume
 
-_GLIMPSE_BYTES = 2048
+_GLIMPSE_BYTES = 2048  # Enough that two scans' noise never agrees.
+_NIFTI_HEADER = nib.Nifti1Header.template_dtype
 
 
 def fingerprint(voxels: np.ndarray) -> str:
-    """The same for equal values in any file format, data type, header or order of axes.
+    """Digest an (x, y, z) array, alike for equal values in any data type, or order and direction of axes.
 
     It digests the sum of the values' bits in each slice along each axis. Integer sums are exact in any order.
     """
@@ -31,18 +32,18 @@ def fingerprint(voxels: np.ndarray) -> str:
 
 
 def file_fingerprint(path: Path) -> str:
-    """The fingerprint of an image file, which is read in full. Raises ScanError."""
+    """Read an image file in full, and give its `fingerprint`. Raises ScanError."""
     return fingerprint(load_volume(path, "RAS").data)  # Any orientation gives the same.
 
 
 def identifying_files(subject: Subject) -> list[Path]:
-    """The files that stand for the person: their scans, or else their maps, or else their labels."""
+    """List the files that stand for a person: their scans, or else their maps, or else their labels."""
     maps = [path for path in (subject.baseline.gm, subject.baseline.dm, subject.baseline.labels) if path]
     return [scan.t1w for scan in subject.scans if scan.t1w] or maps[:1]
 
 
 def sharing_a_scan(fingerprints: Mapping[str, Iterable[Hashable]]) -> list[tuple[str, ...]]:
-    """From each subject's fingerprints, the sorted groups of subjects who have one in common."""
+    """Find the groups of subjects who have a fingerprint in common, sorted."""
     owners = defaultdict(set)
     for subject, prints in fingerprints.items():
         for value in prints:
@@ -51,7 +52,7 @@ def sharing_a_scan(fingerprints: Mapping[str, Iterable[Hashable]]) -> list[tuple
 
 
 def find_duplicates(subjects: Sequence[Subject]) -> list[tuple[str, ...]]:
-    """Subjects who share a file, a copy or a recompressed copy. Only files that start alike are read in full."""
+    """Find subjects who share a file, a copy or a recompressed copy. Only files that start alike are read in full."""
     owners = defaultdict(list)
     for subject in subjects:
         for path in identifying_files(subject):
@@ -70,7 +71,7 @@ def _grouped(paths: Iterable[Path], key: Callable[[Path], Hashable]) -> list[lis
     for path in paths:
         try:
             groups[key(path)].append(path)
-        except (OSError, EOFError, zlib.error, struct.error, ScanError):
+        except (OSError, EOFError, zlib.error, ScanError):
             continue  # A damaged file is reported where it is read.
     return list(groups.values())
 
@@ -81,21 +82,21 @@ def _inode(path: Path) -> Hashable:
 
 
 def _contents(path: Path) -> Hashable:
-    if path.is_dir():
+    if is_dicom(path):
         return frozenset(hashlib.sha256(file.read_bytes()).digest() for file in dicom_files(path))
     return file_fingerprint(path)
 
 
 def _glimpse(path: Path) -> Hashable:
-    """A digest of the first voxels that are not background, whatever the header and the compression."""
-    if path.is_dir():
+    """Digest the first voxels that are not background, whatever the header and the compression."""
+    if is_dicom(path):
         files = dicom_files(path)
         return zlib.crc32(files[len(files) // 2].read_bytes())
     path = path.with_suffix(".img") if path.suffix == ".hdr" else path
     with gzip.open(path) if path.suffix.lower() in (".gz", ".mgz") else path.open("rb") as stream:
-        if ".nii" in path.name.lower():
-            (vox_offset,) = struct.unpack_from("<f", stream.read(352), 108)
-            stream.seek(int(vox_offset) if 352 <= vox_offset < 1e6 else 352)
+        if ".nii" in path.name.lower() and len(block := stream.read(_NIFTI_HEADER.itemsize)) == _NIFTI_HEADER.itemsize:
+            vox_offset, usual = np.frombuffer(block, _NIFTI_HEADER)["vox_offset"][0], nib.Nifti1Header.single_vox_offset
+            stream.seek(int(vox_offset) if usual <= vox_offset < 1e6 else usual)
         start, filled = b"", 0
         while filled < _GLIMPSE_BYTES and (block := stream.read(1 << 14)):
             if start or block != bytes(len(block)):
@@ -106,7 +107,7 @@ def _glimpse(path: Path) -> Hashable:
 
 
 def merge_groups(groups: Iterable[Sequence[str]]) -> dict[str, set[str]]:
-    """For each subject, everyone linked to them through overlapping groups. Those linked share one set."""
+    """Map each subject to everyone linked to them through overlapping groups. Those linked share one set."""
     linked: dict[str, set[str]] = {}
     for group in groups:
         everyone = set(group).union(*(linked.get(subject, ()) for subject in group))

@@ -1,3 +1,4 @@
+import json
 import zlib
 
 import nibabel as nib
@@ -29,6 +30,15 @@ class Folder:
         nib.save(kind(voxels, np.eye(4) if affine is None else affine), path)
         return path
 
+    def json(self, name, **fields):
+        return self.text(name, json.dumps(fields))
+
+    def bids(self, session, ending="T1w", subject="1", **sidecar):
+        stem = f"sub-{subject}/ses-{session}/anat/sub-{subject}_ses-{session}_{ending}"
+        if sidecar:
+            self.json(f"{stem}.json", **sidecar)
+        return self.image(f"{stem}.nii.gz")
+
     def read(self, name="", **settings):
         self.cohort = read_cohort(self.root / name, CohortConfig(**settings))
         self.notes = "\n".join(self.cohort.notes)
@@ -57,7 +67,7 @@ def dicom_series():
     from pydicom.dataset import Dataset, FileMetaDataset
     from pydicom.uid import ExplicitVRLittleEndian, MRImageStorage
 
-    def write(path, *, series=1, slices=range(8), tesla=3, image_type=("DIS3D",), name="1.2.{series}.{n}"):
+    def write(path, *, series=1, slices=range(8), tesla=3, image_type=("DIS3D",), name="1.2.{series}.{n}", **tags):
         path.mkdir(parents=True, exist_ok=True)
         for n in slices:
             file = Dataset()
@@ -71,6 +81,11 @@ def dicom_series():
             file.PixelSpacing, file.SliceThickness = [1, 1], 2
             voxels = 100 * n + 10 * np.arange(9)[:, None] + np.arange(10) + 1
             file.set_pixel_data(voxels.astype("u2"), "MONOCHROME2", 16, generate_instance_uid=False)
+            for tag, value in tags.items():
+                if tag.startswith("x"):
+                    file.add_new(int(tag[1:], 16), *value)
+                else:
+                    setattr(file, tag, value)
             file.save_as(path / name.format(series=series, n=n), enforce_file_format=True)
         return path
 

@@ -13,6 +13,7 @@ from adpipe.datasets.headers import header_problem
     [
         (148, b"another description", ""),
         (252, bytes(4), "no orientation"),
+        (252, struct.pack("<2h10f", 1, 1, *[0] * 6, -1, 0, 0, 0), "mirror each other"),
         (280, bytes(16), "not three directions"),
         (280, struct.pack("<8f", 1, 1, 0, 0, 1, 1, 0, 0), "not three directions"),
         (292, struct.pack("<f", float("nan")), "not three directions"),
@@ -22,6 +23,8 @@ from adpipe.datasets.headers import header_problem
 )
 def test_a_fault_is_found_after_a_sound_file_of_the_same_layout(folder, offset, patch, cause, packed):
     content = bytearray(folder.image("a.nii").read_bytes())
+    content[252:256] = struct.pack("<2h", 1, 1)
+    (folder.root / "a.nii").write_bytes(content)
     content[offset : offset + len(patch)] = patch
     name = "b.nii" + ".gz" * packed
     (folder.root / name).write_bytes(gzip.compress(content) if packed else content)

@@ -1,13 +1,14 @@
 import nibabel as nib
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.io import savemat
 
 from adpipe.errors import ScanError
 from adpipe.geometry.displacement import Displacement
-from adpipe.geometry.files import load_volume, read_grid, save_displacement, save_volume
+from adpipe.geometry.files import check_image, load_volume, read_grid, save_displacement, save_volume
 from adpipe.geometry.sampling import without_shear
 from adpipe.geometry.volume import Grid, Volume, box_grid
 
@@ -99,3 +100,56 @@ def test_ants_places_a_saved_copy_where_the_sform_put_the_scan(tmp_path, shear):
         for path in (tmp_path / "scan.nii", copy)
     )
     assert copy_error < 0.08 and original_error > 0.5
+
+
+def test_spms_mat_file_orients_an_analyze_image_if_it_says_which_side_is_left(tmp_path):
+    affine = nib.affines.from_matvec(np.array([[0, 0, 3], [-1, 0, 0], [0, 2, 0]]), [2, -10, -4])
+    nib.save(nib.Spm2AnalyzeImage(VALUES, affine), tmp_path / "scan.img")
+    assert_allclose(read_grid(tmp_path / "scan.hdr").affine, affine, atol=1e-9)
+    savemat(tmp_path / "scan.mat", {"M": affine})
+    with pytest.raises(ScanError, match="no orientation"):
+        check_image(tmp_path / "scan.img")
+
+
+def test_an_mgh_file_whose_orientation_is_flagged_as_absent_needs_one(tmp_path):
+    content = bytearray(nib.MGHImage(VALUES, np.eye(4)).to_bytes())
+    content[28:30] = bytes(2)
+    (tmp_path / "scan.mgh").write_bytes(content)
+    with pytest.raises(ScanError, match="no orientation"):
+        check_image(tmp_path / "scan.mgh")
+    assert nib.aff2axcodes(read_grid(tmp_path / "scan.mgh", "ASL").affine) == ("A", "S", "L")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("a.PAR", b"# === DATA", "damaged"),
+        ("a.mnc", b"CDF\x01\0\0\0\0\0\0\0\x0a\0\0\0\x03", "damaged"),
+        ("a.mnc", b"\x89HDF\r\n", "damaged"),
+        ("a.HEAD", b"type = ", "damaged"),
+        ("a.gii", b"<GIFTI/>", "damaged"),
+        ("a.nii.gz", b"/annex/objects/MD5E-s1.nii.gz\n", "Fetch its content"),
+        ("a.nii", b"version https://git-lfs.github.com/spec/v1\n", "Fetch its content"),
+    ],
+)
+def test_any_formats_damaged_file_is_one_scans_error(tmp_path, name, content, cause):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(ScanError, match=f"{name}.*{cause}"):
+        check_image(tmp_path / name)
+
+
+@settings(max_examples=300)
+@given(st.sampled_from([*range(40, 124), *range(252, 328), 0, 344]), st.sampled_from([0, 1, 7, 0x3F, 0x7F, 0xBF, 0xFF]))
+def test_the_quick_check_passes_no_header_that_reading_refuses(tmp_path_factory, place, byte):
+    path = save_volume(Volume(VALUES, Grid(VALUES.shape, np.eye(4))), tmp_path_factory.mktemp("header") / "a.nii")
+    content = bytearray(path.read_bytes())
+    content[place] = byte
+    path.write_bytes(content)
+    verdicts = []
+    for read in (check_image, load_volume):
+        try:
+            read(path)
+            verdicts.append("")
+        except ScanError as error:
+            verdicts.append(str(error))
+    assert verdicts[0] == verdicts[1]
