@@ -1,6 +1,7 @@
 """CPU time of `adpipe check` on made-up inputs of two scans a subject: python benchmarks/check_scale.py [SUBJECTS]."""
 
 import gzip
+import json
 import resource
 import subprocess
 import sys
@@ -9,6 +10,9 @@ from pathlib import Path
 
 import nibabel as nib
 import numpy as np
+
+SIDECAR = {"MagneticFieldStrength": 3, "Manufacturer": "Siemens", "ImageType": ["M", "ND"], "RepetitionTime": 2.3}
+SIDECAR |= {f"OtherField{n}": n for n in range(50)}  # As many as dcm2niix writes.
 
 
 def write(path: Path, content: bytes) -> None:
@@ -32,6 +36,9 @@ def build(root: Path, subjects: int) -> dict[str, Path]:
             content = header.binaryblock + bytes(4) + rng.integers(1, 999, 12**3, "i2").tobytes()
             name, day = f"sub-{n}/ses-{year}/anat/sub-{n}_ses-{year}_T1w.nii.gz", f"{2020 + year}-02-20"
             write(root / "bids" / name, gzip.compress(content, 1))
+            write(root / "bids" / name.replace(".nii.gz", ".json"), json.dumps(SIDECAR).encode())
+            listing = f"filename\tacq_time\nanat/{Path(name).name}\t{day}T09:00:00\n"
+            write(root / f"bids/sub-{n}/ses-{year}/sub-{n}_ses-{year}_scans.tsv", listing.encode())
             manifest.append(f"{n},bids/{name},{day},{label},{60 + n % 29},{'MF'[n % 2]},{n % 60}")
             number = 2 * n + year + 1
             name = f"{ptid}/MPRAGE/{day}_09_00_00.0/I{number}/ADNI_{ptid}_MR_MPRAGE_S{number}_I{number}.nii"
@@ -47,7 +54,7 @@ def main(subjects: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
         for kind, path in build(Path(folder), subjects).items():
             before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-            subprocess.run([Path(sys.executable).with_name("adpipe"), "check", path], check=True, capture_output=True)
+            subprocess.run([sys.executable, "-m", "adpipe", "check", path], check=True, capture_output=True)
             usage = resource.getrusage(resource.RUSAGE_CHILDREN)
             print(f"{kind}: {sum(usage[:2]) - before:.1f} CPU s, peak so far {usage.ru_maxrss / 1024:.0f} MB")
 

@@ -19,6 +19,12 @@ class CohortConfig(Section):
     max_followup_months: float = Field(default=24.0, gt=0)
     """A scan later than this after the baseline is not paired with it."""
 
+    pair_unlike_scans: bool = False
+    """Pair visits that differ in field strength, scanner, sequence or gradient correction. That biases their rates."""
+
+    session_tolerance_months: float = Field(default=9.0, ge=0)
+    """A visit may lie this far from the time that its name states, such as M12, before that counts as a mistake."""
+
     conversion_months: float = Field(default=36.0, gt=0)
     """The horizon of pMCI and sMCI: dementia within this long of the baseline scan is progression."""
 

@@ -1,17 +1,41 @@
 """ADNI's tables: image lists, quality ratings, DXSUM and ADNIMERGE."""
 
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
-from adpipe.datasets.history import History
+from adpipe.datasets.history import NOT_ALZHEIMERS, History
 from adpipe.datasets.labels import ENTRY_GROUPS
-from adpipe.datasets.sheets import Layout, Row
+from adpipe.datasets.sheets import Layout, Row, Sheet
 from adpipe.datasets.timing import session_days
-from adpipe.datasets.values import MISSING, tesla
+from adpipe.datasets.values import MISSING
 
 _MISSING = MISSING | {"-4", "-1", "-4.0", "-1.0"}
 _PERSON = {"rid": "rid", "ptid": "ptid", "visit": "viscode2 viscode", "date": "examdate"}
-USUAL_NAMES = r"(?!.*dict).*(DXSUM|ADNIMERGE[._]|MPRAGEMETA|MRIQUALITY)"
+_STATES = {"1": "CN", "2": "MCI", "3": "AD"} | ENTRY_GROUPS
+_CHANGES = dict(zip("179248356", ["CN"] * 3 + ["MCI"] * 3 + ["AD"] * 3, strict=True))
+_DIAGNOSIS_COLUMNS = {"diagnosis": _STATES, "current": _STATES, "change": _CHANGES, "dx": _STATES}
+_PET = re.compile(r"pet(?!e)|av.?45|av.?1451|fdg|pib|amy|tau|fbb|suvr|tracer", re.IGNORECASE)
+
+
+def _meaning(row: Row, column: str) -> str | None:
+    return _DIAGNOSIS_COLUMNS[column].get(row.code(column).rpartition(" TO ")[2])  # Old copies: "MCI to Dementia".
+
+
+def _holds_diagnoses(sheet: Sheet) -> bool:
+    """Tell whether a table is in ADNI's codes, a few slips aside. One that counts from 0 means other things by them."""
+    cells = [(row, column) for column in _DIAGNOSIS_COLUMNS for row in sheet if row.code(column)]
+    foreign = [row.code(column) for row, column in cells if not _meaning(row, column)]
+    return "0" not in foreign and 2 * len(foreign) <= len(cells)
+
+
+def _rates_mri_series(sheet: Sheet) -> bool:
+    """Tell MRIQUALITY from the PET quality tables, which have the same two headings and list images (I123)."""
+    is_pet = _PET.search(" ".join([sheet.path.stem, *sheet.header]))
+    return not is_pet and not any(row.code("series").startswith("I") for row in sheet)
+
+
 LAYOUTS = {
     # The collection CSV, an advanced search's export, MPRAGEMETA and All_Images.
     "images": Layout(
@@ -25,70 +49,109 @@ LAYOUTS = {
             "sex": "sex",
             "age": "age",
             "field_strength": "magstrength fieldstrength magneticfieldstrength",
+            "manufacturer": "manufacturer scannermanufacturer",
+            "scanner_model": "mfgmodel scannermodel manufacturersmodelname",
+            "description": "sequence description seriesdescription",
             "protocol": "imagingprotocol",
         },
         ("image", "subject"),
         _MISSING,
+        usual_name=".*MPRAGEMETA",
     ),
-    "series_quality": Layout({"series": "loniuid", "passed": "pass"}, ("series", "passed"), _MISSING),
-    "image_quality": Layout({"image": "loniimage", "grade": "seriesquality"}, ("image", "grade"), _MISSING),
+    "series_quality": Layout(
+        _PERSON | {"series": "loniuid", "passed": "pass"},
+        ("series", "passed"),
+        _MISSING,
+        usual_name=".*MRIQUALITY",
+        holds=_rates_mri_series,
+    ),
+    "image_quality": Layout(_PERSON | {"image": "loniimage", "grade": "seriesquality"}, ("image", "grade"), _MISSING),
     "dxsum": Layout(
-        _PERSON | {"diagnosis": "diagnosis", "current": "dxcurren", "change": "dxchange"},
+        _PERSON
+        | {
+            "diagnosis": "diagnosis",
+            "current": "dxcurren",
+            "change": "dxchange",
+            "cause": "dxddue",
+            "other_dementia": "dxothdem",
+        },
         ("rid ptid", "date", "diagnosis current change"),
         _MISSING,
+        usual_name=".*DXSUM",
+        holds=_holds_diagnoses,
     ),
     "adnimerge": Layout(
         _PERSON
         | {"dx": "dx", "entry": "dxbl", "age": "age", "sex": "ptgender", "education": "pteducat", "apoe4": "apoe4"},
         ("rid ptid", "date", "dx entry"),
         _MISSING,
+        usual_name=".*ADNIMERGE[._]",
+        holds=_holds_diagnoses,
     ),
+    # MRIMETA and MRI3META, with a row for each session.
+    "sessions": Layout(_PERSON | {"field_strength": "fieldstrength"}, ("rid ptid", "date", "field_strength"), _MISSING),
 }
-_STATES = {"1": "CN", "2": "MCI", "3": "AD"} | ENTRY_GROUPS
-_CHANGES = dict(zip("179248356", ["CN"] * 3 + ["MCI"] * 3 + ["AD"] * 3, strict=True))
 
 
 def archive_id(row: Row, column: str) -> int | None:
-    """An image or series id, with or without its letter."""
+    """Read an image or series id, with or without its letter."""
     digits = re.sub(r"^[IS]|[\s,.](?=\d{3}\b)", "", row.code(column))
     return int(digits) if digits.isdecimal() and len(digits) < 19 else None
 
 
+@lru_cache(maxsize=65536)
 def roster_id(ptid: str) -> str:
-    """The number that follows a person from site to site."""
+    """Give the RID in a participant's id: the number that follows a person from site to site."""
     return re.sub(r"\D", "", ptid.rpartition("_")[2]).lstrip("0")
 
 
-def listed_tesla(row: Row) -> float | None:
-    """From a column, from the protocol, or from the name of a standard collection such as ADNI1_Complete_1Yr_1.5T."""
-    protocol = re.search(r"Field Strength=([\d.]+)", row.raw("protocol"))
-    named = re.search(r"ADNI1.*[ _](1[._]5|3)T(?![a-z])", row.sheet.path.name, re.IGNORECASE)
-    text = row.text("field_strength") or (protocol and protocol[1]) or (named and named[1].replace("_", "."))
-    return tesla(text or None)
+def person_of(row: Row) -> str:
+    """Give the RID of the person whom a row is about; empty if the table does not say."""
+    return roster_id(row.code("ptid") or row.code("rid"))
+
+
+def by_person(rows: Iterable[Row]) -> dict[str, list[Row]]:
+    """Group rows by RID."""
+    people = defaultdict(list)
+    for row in rows:
+        people[person_of(row)].append(row)
+    return people
+
+
+def listed_fields(row: Row) -> dict[str, str]:
+    """Gather what an image list says of the scanner: in columns, the protocol or a standard collection's name."""
+    fields = {name: text for name in ("field_strength", "manufacturer", "scanner_model") if (text := row.text(name))}
+    fields |= dict(re.findall(r"([^;=]+)=([^;]+)", row.raw("protocol")))
+    if named := re.search(r"ADNI1.*[ _](1[._]5|3)T(?![a-z])", row.sheet.path.name, re.IGNORECASE):
+        fields["tesla"] = named[1].replace("_", ".")
+    return fields
 
 
 def is_screening(visit: str) -> bool:
+    """Tell whether a visit's code or name is that of a new participant's screening or baseline."""
     return bool(re.fullmatch(r"(4_)?(sc|scmri|bl)|v0[123]|.*(screening|baseline).*", visit, re.IGNORECASE))
 
 
 def _state(row: Row) -> str | None:
-    """The diagnosis at a visit, whichever phase's column holds it."""
-    for column, meanings in ("diagnosis", _STATES), ("current", _STATES), ("change", _CHANGES), ("dx", _STATES):
-        if code := row.code(column):
-            state = meanings.get(code.rpartition(" TO ")[2])  # Old copies write "MCI to Dementia".
+    """Read the diagnosis at a visit, whichever phase's column holds it."""
+    for column, meanings in _DIAGNOSIS_COLUMNS.items():
+        if row.code(column):
+            state = _meaning(row, column)
             if state is None:
                 row.refuse(column, f"is none of ADNI's codes ({', '.join(meanings)}). Correct it, or leave it empty")
+            elif state == "AD" and (row.code("cause") == "2" or row.code("other_dementia") == "1"):
+                return NOT_ALZHEIMERS
             return state
     return ENTRY_GROUPS.get(row.code("entry")) if row.code("visit") == "BL" else None
 
 
 def _months_code(row: Row) -> float | None:
-    """Only translated codes count from the baseline: y1 can be a rollover's eighth year."""
+    """Read the days from the baseline in a translated code. Others do not tell: y1 can be a rollover's eighth year."""
     return session_days(row.raw("visit")) if re.fullmatch(r"SC|BL|M\d+", row.code("visit")) else None
 
 
 def diagnoses(rows: Sequence[Row], screening_day: float | None) -> History:
-    """One person's diagnoses. An undated row is placed by its code, from a dated row or the screening scan."""
+    """List one person's diagnoses. An undated row is placed by its code, from a dated row or the screening scan."""
     visits = [(row, row.day("date"), _months_code(row), state) for row in rows if (state := _state(row))]
     if any(row.code("visit") == "BL" for row, *_ in visits):  # The baseline visit settles what screening suggested.
         visits = [visit for visit in visits if visit[0].code("visit") != "SC"]

@@ -1,4 +1,4 @@
-"""Table files as grids of text."""
+"""The decoding of CSV, TSV and XLSX files into rows of text."""
 
 import csv
 import io
@@ -24,7 +24,7 @@ Cells = Iterator[tuple[int, list[str]]]
 
 
 def readings(path: Path) -> Iterator[Cells]:
-    """The ways a file may hold a table: one for each worksheet, or for each separator."""
+    """Yield each way that a file may hold a table: one for each worksheet, or for each separator."""
     try:
         if path.suffix.lower() in WORKBOOK_SUFFIXES:
             yield from _worksheets(path)

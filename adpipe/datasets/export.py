@@ -1,18 +1,20 @@
-"""A cohort as a manifest that reads back to the same cohort."""
+"""The writer of manifests, which read back to the same cohort."""
 
 import csv
 import io
 from collections.abc import Sequence
 from pathlib import Path
 
+from adpipe.datasets.acquisition import FACTS, facts_in
 from adpipe.datasets.cells import WORKBOOK_SUFFIXES
 from adpipe.datasets.manifest import MANIFEST
-from adpipe.datasets.records import Cohort
-from adpipe.datasets.sheets import guarded, name_key
+from adpipe.datasets.records import Cohort, Scan
+from adpipe.datasets.sheets import guarded
+from adpipe.datasets.values import name_key
 
 
 def manifest_bytes(cohort: Cohort, path: Path) -> bytes:
-    """Every visit of every subject, in the format that the suffix of ``path`` names."""
+    """Write every visit of every subject, in the format that the suffix of ``path`` names."""
     rows = _rows(cohort, path.absolute().parent)
     if path.suffix.lower() in WORKBOOK_SUFFIXES:
         return _workbook(rows)
@@ -42,11 +44,23 @@ def _rows(cohort: Cohort, folder: Path) -> list[list[str]]:
         if column == "t1w" or keys & set(headings.split()) or any(getattr(s, column, None) is not None for s in scans)
     ]
     taken = set(map(name_key, columns))
-    header = columns + [f"input_{name}" if name_key(name) in taken else name for name in covariates]
+    # A fact needs no column of its own where a covariate already holds it.
+    unstated = {name for scan in scans for name, _ in scan.acquisition.items() - facts_in(scan.covariates).items()}
+    facts = [name for name in FACTS if name in unstated]
+    header = columns + facts + [f"input_{name}" if name_key(name) in taken else name for name in covariates]
     rows: list[Sequence[object]] = [
-        [getattr(scan, column, None) for column in columns] + [*map(scan.covariates.get, covariates)] for scan in scans
+        [
+            *(_value(scan, column) for column in columns),
+            *map(scan.acquisition.get, facts),
+            *map(scan.covariates.get, covariates),
+        ]
+        for scan in scans
     ]
     return [[_cell(value, folder) for value in row] for row in (header, *rows)]
+
+
+def _value(scan: Scan, column: str) -> object:
+    return f"{scan.age:g}+" if column == "age" and scan.age_capped else getattr(scan, column, None)
 
 
 def _workbook(rows: list[list[str]]) -> bytes:

@@ -1,11 +1,12 @@
-"""The usual names for diagnoses and sexes."""
+"""The usual names for diagnoses, and what each says of dementia."""
 
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
+from functools import lru_cache
 
-from adpipe.datasets.sheets import name_key
+from adpipe.datasets.values import name_key, words_of
 
 CONTROL = "CN"
 MCI_KINDS = ("MCI", "EMCI", "LMCI", "aMCI", "naMCI", "pMCI", "sMCI")
@@ -20,18 +21,31 @@ _CONTROLS = (
     "cn hc nc nl cu ctl ctrl con control controls healthy normal healthycontrol healthycontrols normalcontrol "
     "normalcontrols cognitivelynormal cognitivelyunimpaired nondemented"
 )
-_DEMENTIA = re.compile(r"(?!.*(mci|\bno|\bpre|prodromal|risk)).*(\bad\b|\bdat\b|dement|alzheimer)", re.IGNORECASE)
-_SEXES = dict.fromkeys(["m", "male", "man"], "M") | dict.fromkeys(["f", "female", "woman"], "F")
+_ALZHEIMERS = r"(ad|alzheimer( ?s)?( disease| type)?)"
+_DEMENTIA = re.compile(
+    rf"(stable )?((very )?mild |moderate |severe |probable |prob |definite |[el]o|(early|late) onset )*"
+    rf"({_ALZHEIMERS}( dem(entia)?)?|dat|add|demented|ftd|bvftd|dlb|lbd|vad|pdd"
+    rf"|((non ad|other|mixed|vascular|frontotemporal|lewy body) )?dementia( (due to |of (the )?)?{_ALZHEIMERS})?"
+    r"|dementia with lewy bodies)"
+)
+_NO_DEMENTIA = re.compile(
+    r"(stable )?(smc|scd|sci|cn|nl|no dementia|not demented|(early |late |(non ?)?amnestic )?"
+    rf"((e|l|a|na|s) ?)?(mci|mild cognitive impairment)( stable| due to {_ALZHEIMERS})?)"
+)
+_CHANGE = re.compile(
+    r"((conver|progress|rever)(ted|ed|sion|ion)? |stable )?(from )?((?P<origin>.+?) )??"
+    r"((conver|progress|rever)(ted|ed|sion|ion)? )?(?<!due )to (?P<state>.+)"
+)
 
 
 def diagnosis_key(label: str) -> str:
-    """Equal for two spellings of one group. Signs count, since A+ is not A-."""
+    """Give a key that is equal for two spellings of one group. Signs count, since A+ is not A-."""
     plain = " ".join(unicodedata.normalize("NFKC", label).casefold().split()).rstrip(".")
     return "cn" if name_key(label) in _CONTROLS.split() and plain[-1].isalpha() else plain
 
 
 def standard_diagnoses(labels: Iterable[str]) -> dict[str, str]:
-    """One spelling for each group: CN for controls, the field's own where it has one, else the commonest."""
+    """Map each label to its group's spelling: CN for controls, the field's own where it has one, else the commonest."""
     counts = Counter(labels)
     ranked = sorted(counts, key=lambda label: (-counts[label], label))
     spellings = (
@@ -43,15 +57,18 @@ def standard_diagnoses(labels: Iterable[str]) -> dict[str, str]:
     return standard
 
 
-def is_dementia(label: str) -> bool:
-    return bool(_DEMENTIA.match(label))
+@lru_cache(maxsize=4096)
+def has_dementia(label: str) -> bool | None:
+    """Tell whether a label states dementia (True), states its absence (False), or is not understood (None).
 
-
-def is_free_of_dementia(label: str) -> bool:
-    """Not the opposite of is_dementia: a label such as "unknown" is neither."""
-    return label in (CONTROL, "SMC", "NC") or "mci" in label.casefold()
-
-
-def standard_sex(text: str | None) -> str | None:
-    """M or F. Anything else stays as given, since 1 and 2 mean different things in different studies."""
-    return _SEXES.get(name_key(text), text) if text else None
+    The whole label must be a known one. For a change such as "MCI to Dementia", the state at its end counts.
+    """
+    if "?" in label:
+        return None
+    words = words_of(re.sub("-+>|=>|[>\u2192]|(?<=[a-zA-Z])2(?=[a-zA-Z])|(?<=[A-Z])to(?=[A-Z])", " to ", label))
+    change = _CHANGE.fullmatch(words)
+    if change and (not change["origin"] or has_dementia(change["origin"]) is not None):
+        words = change["state"]
+    if _DEMENTIA.fullmatch(words):
+        return True
+    return False if _NO_DEMENTIA.fullmatch(words) or name_key(words) in _CONTROLS.split() else None

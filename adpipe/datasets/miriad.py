@@ -1,4 +1,4 @@
-"""A MIRIAD download as scans. Only the table's ages tell when a visit took place."""
+"""The reader of MIRIAD downloads. Only the table's ages tell when a visit took place."""
 
 import re
 
@@ -13,10 +13,11 @@ _SESSIONS = Layout({"id": "mrid label", "age": "age"}, required=("id", "age"))
 
 
 def read_miriad(tree: Tree, config: CohortConfig, reading: Reading) -> list[Scan]:
+    """Read every visit of every subject, each with its first repeat."""
     ages: dict[tuple[int, int], float] = {}
-    for row in find_tables(tree, reading, {"sessions": _SESSIONS}, "(?!)")["sessions"]:
+    for row in find_tables(tree, reading, {"sessions": _SESSIONS})["sessions"]:
         visit = re.fullmatch(r"miriad_(\d+)_(\d+)_MR_\d+", row.raw("id"), re.IGNORECASE)
-        if visit and (age := row.number("age", 0, 130)):
+        if visit and (age := row.age(f"miriad_{visit[1]}")[0]):
             ages.setdefault((int(visit[1]), int(visit[2])), age)
     if not ages:
         reading.notes.append("No table with MR ID (or Label) and Age was found, so no visits are paired. Add it.")

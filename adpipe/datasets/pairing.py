@@ -1,4 +1,4 @@
-"""One person's scans to a baseline and a follow-up."""
+"""The choice of a baseline and a follow-up among one person's visits."""
 
 import os
 from collections.abc import Sequence
@@ -6,10 +6,12 @@ from dataclasses import replace
 from itertools import pairwise
 
 from adpipe.config.cohort import CohortConfig
+from adpipe.datasets.acquisition import differences
 from adpipe.datasets.history import with_outcome
 from adpipe.datasets.records import DAYS_PER_MONTH, DAYS_PER_YEAR, Scan, Subject, some
-from adpipe.datasets.timing import in_order
-from adpipe.errors import InputError
+from adpipe.datasets.timing import in_order, placed_by_name
+from adpipe.errors import InputError, ScanError
+from adpipe.geometry.files import why_absent
 
 _CALENDAR_DAYS = 2  # Six calendar months last 181 to 184 days, and all of those are six months.
 
@@ -19,29 +21,29 @@ def _gap_days(baseline: Scan, later: Scan) -> float:
 
 
 def _obstacle(baseline: Scan, later: Scan, config: CohortConfig) -> str:
-    """Why a later visit cannot be the follow-up; empty if it can."""
+    """Say why a later visit cannot be the follow-up. Empty if it can."""
     if later.days is None:
-        return f"nothing says when {later.session} took place (give days or dates)"
+        return f"nothing says when {later.session or later.source} took place (give days or dates)"
     days, low, high = _gap_days(baseline, later), config.min_followup_months, config.max_followup_months
     visit = f"the visit at {days / DAYS_PER_MONTH:.1f} months"
     if days <= 0 or not low * DAYS_PER_MONTH - _CALENDAR_DAYS <= days <= high * DAYS_PER_MONTH + _CALENDAR_DAYS:
         return f"{visit} is outside the window of {low:g} to {high:g} months"
-    if baseline.field_strength and later.field_strength and abs(baseline.field_strength - later.field_strength) > 0.3:
-        return f"{visit} is at {later.field_strength:g} T and the baseline at {baseline.field_strength:g} T"
+    if not config.pair_unlike_scans and (unlike := differences(baseline, later)):
+        return f"{visit} differs from the baseline in {some(unlike, 4)}"
     if not (baseline.t1w and later.t1w) and not later.dm:
         return f"{visit} and the baseline do not both have a t1w"
     return ""
 
 
 def nearest_followup(baseline: Scan, later: Sequence[Scan], config: CohortConfig) -> Scan | None:
-    """Of visits in order of time, the one nearest the wanted interval. A tie goes to the earlier."""
+    """Pick, of later visits in order of time, the usable one nearest the wanted interval. The earlier wins a tie."""
     wanted_days = config.followup_months * DAYS_PER_MONTH
     usable = [scan for scan in later if not _obstacle(baseline, scan, config)]
     return min(usable, key=lambda scan: round(abs(_gap_days(baseline, scan) - wanted_days), 1), default=None)
 
 
 def _refuse_repeats(scans: Sequence[Scan]) -> None:
-    """Two rows are one visit if neither their time nor their session differs."""
+    """Raise InputError for two rows of one visit: rows in which neither the time nor the session differs."""
     seen: dict[tuple[float | None, str | float | None], Scan] = {}
     problems = []
     for scan in scans:
@@ -58,14 +60,14 @@ def _refuse_repeats(scans: Sequence[Scan]) -> None:
 
 
 def _person_wide(scan: Scan, visits: Sequence[Scan]) -> Scan:
-    """Sex is often written on one row only."""
+    """Give a visit the person's sex, which is often written on one row only, and drop its spent clocks."""
     sexes = {visit.sex for visit in visits if visit.sex}
-    return replace(scan, sex=sexes.pop()) if scan.sex is None and len(sexes) == 1 else scan
+    return replace(scan, sex=sexes.pop() if len(sexes) == 1 else scan.sex, clocks={})
 
 
 def _missing_files(scans: Sequence[Scan]) -> str:
     return " ".join(
-        f"{path} does not exist ({column}, {scan.source}). Correct the path, or remove the row."
+        why_absent(path, f" ({column}, {scan.source})")
         for scan in scans
         for column, path in scan.files.items()
         if not os.path.exists(path)  # noqa: PTH110 (Path.exists raises for a name that is too long)
@@ -73,25 +75,30 @@ def _missing_files(scans: Sequence[Scan]) -> str:
 
 
 def _order_rows(rows: Sequence[Scan]) -> tuple[list[Scan], str]:
-    """Clinical visits join the order only where that costs the scans nothing of their timing."""
+    """Sort a person's rows as `in_order` does. Clinical visits are kept only where the scans' timing is no worse."""
     scans = [row for row in rows if row.has_data]
     _refuse_repeats(scans)
     if all(scan.days is not None for scan in scans):
-        return in_order([row for row in rows if row.days is not None])
+        return in_order([row for row in placed_by_name(rows) if row.days is not None])
     alone = in_order(scans)
     try:
         together = in_order(rows) if len(rows) > len(scans) else alone
-    except InputError:
+    except ScanError:
         return alone
     return together if together[0][0].days is not None and (len(scans) == 1 or together[1] == alone[1]) else alone
 
 
 def pair_visits(rows: Sequence[Scan], config: CohortConfig) -> Subject:
-    """Raises InputError where rows repeat one visit, or nothing tells which came first."""
+    """Make a subject of one person's rows. Raises InputError where rows repeat one visit."""
     if not any(row.has_data for row in rows):
         problem = f"{rows[0].source} names no scan. Fill in t1w (or gm, dm or labels), or remove the row."
-        return Subject(rows[0].subject, rows[0], problem=problem, visits=(rows[0],))
-    ordered, caution = _order_rows(rows)
+        first = _person_wide(rows[0], rows)
+        return Subject(first.subject, first, problem=problem, visits=(first,))
+    try:
+        ordered, caution = _order_rows(rows)
+    except ScanError as error:
+        scans = tuple(_person_wide(row, rows) for row in rows if row.has_data)
+        return Subject(rows[0].subject, scans[0], problem=str(error), visits=scans)
     start = next(row.days for row in ordered if row.has_data)
     if start:
         ordered = [replace(row, days=round((row.days or 0) - start, 3)) for row in ordered]
@@ -104,6 +111,8 @@ def pair_visits(rows: Sequence[Scan], config: CohortConfig) -> Subject:
         notes.append(f"the first visit ({ordered[0].source}) has no scan, so a later one is the baseline")
     followup = nearest_followup(baseline, later, config)
     interval_years = _gap_days(baseline, followup) / DAYS_PER_YEAR if followup else None
+    if followup and (unlike := differences(baseline, followup)):
+        notes.append(f"paired as asked, though the follow-up differs from the baseline in {some(unlike, 4)}")
     if followup is None and later and not baseline.dm:
         notes.append("no follow-up: " + some((_obstacle(baseline, scan, config) for scan in later), 3))
     if followup and followup.dm and not baseline.dm:  # A change map describes the pair, on whichever row it stands.

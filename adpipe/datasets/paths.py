@@ -1,4 +1,4 @@
-"""Paths as a manifest spells them, to paths on this machine."""
+"""The translation of a manifest's paths into paths on this machine."""
 
 import os
 from collections.abc import Iterable
@@ -6,7 +6,7 @@ from pathlib import Path, PureWindowsPath
 
 
 def locate_files(texts: Iterable[str], folder: Path, notes: list[str]) -> dict[str, Path]:
-    """Paths are relative to ``folder``, and may be written for Windows."""
+    """Map each text to a path. The texts are relative to ``folder``, and may be written for Windows."""
     paths, foreign = {}, {}
     for text in set(texts):
         plain = text[1:-1] if text[0] == text[-1] == '"' else text  # Explorer's "Copy as path" adds quotes.

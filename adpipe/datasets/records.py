@@ -9,7 +9,8 @@ DAYS_PER_YEAR = 365.25
 DAYS_PER_MONTH = DAYS_PER_YEAR / 12
 FILE_COLUMNS = ("t1w", "mask", "labels", "gm", "dm")
 STATE_FOLDER = ".adpipe"
-"""Every study has one."""
+"""The folder that marks a study, so that one kept inside a download is not read as part of it."""
+_USUAL_AGE_CAPS = (89, 90)  # For privacy, BIDS gives everyone older as 89, and HIPAA as 90.
 
 
 @dataclass(frozen=True)
@@ -34,13 +35,24 @@ class Scan:
     site: str | None = None
     covariates: dict[str, str] = field(default_factory=dict)
     field_strength: float | None = None
-    """In tesla. Scans known to differ in it are never paired."""
+    """In tesla."""
     conversion_months: float | None = None
     """From this scan to the first diagnosis of dementia."""
     followed_months: float | None = None
     """From this scan to the last diagnosis before any dementia."""
     choice: str = ""
     """Why this image, where the visit had several."""
+    acquisition: dict[str, str] = field(default_factory=dict)
+    """What is recorded of the scanner and the sequence, under the names of `acquisition.FACTS`."""
+    age_capped: bool = False
+    """Whether the age was written as a lower bound, such as 89+."""
+    clocks: dict[str, float] = field(default_factory=dict)
+    """Every time that the input states for this visit, in days, by clock. Emptied once they have been compared."""
+
+    @property
+    def age_may_be_capped(self) -> bool:
+        """Whether the person may be older than ``age``, which then cannot time the visit."""
+        return self.age_capped or self.age in _USUAL_AGE_CAPS
 
     @property
     def files(self) -> dict[str, Path]:
@@ -76,6 +88,8 @@ class Subject:
 
 @dataclass(frozen=True)
 class Cohort:
+    """Everyone in one input, in order of id."""
+
     subjects: tuple[Subject, ...]
     notes: tuple[str, ...] = ()
     """Choices the reader made, and who was left out."""
@@ -83,18 +97,18 @@ class Cohort:
 
 
 def file_label(subject: str) -> str:
-    """The id as file names carry it: its letters and digits."""
+    """Reduce a subject's id to the letters and digits that file names carry."""
     return "".join(filter(str.isalnum, subject.removeprefix("sub-")))
 
 
 def some(names: Iterable[object], limit: int = 8) -> str:
-    """A list for a message, cut short where it is long."""
+    """Join names for a message, as "a, b and 3 more" where there are more than ``limit``."""
     texts = list(map(str, names))
     return ", ".join(texts[:limit]) + (f" and {len(texts) - limit} more" if len(texts) > limit else "")
 
 
 def by_reason(reasons: Mapping[str, str], limit: int = 8) -> list[str]:
-    """Lines for a message: each reason once, the commonest first, with its subjects."""
+    """Group subjects by their reasons, as a line for each reason, the commonest first."""
     subjects = defaultdict(list)
     for subject, why in reasons.items():
         subjects[why].append(subject)

@@ -1,4 +1,4 @@
-"""A cohort as one row per subject."""
+"""The table of a cohort, with one row for each subject."""
 
 import re
 
@@ -12,15 +12,16 @@ _NUMBER = re.compile(r"[-+]?(0|[1-9]\d{0,14})?(\.\d+)?([eE][-+]?\d\d?)?(?<=\d)")
 
 
 def subjects_table(cohort: Cohort) -> pd.DataFrame:
-    """The baseline's values. A covariate is numeric where all its values are numbers."""
+    """Tabulate each subject's values at the baseline. A covariate is numeric where all its values are numbers."""
     baselines = [subject.baseline for subject in cohort.subjects]
     columns = {"subject": pd.Series([subject.id for subject in cohort.subjects], dtype=object)}
     for name in _TEXT + _NUMBERS:
         columns[name] = pd.Series([getattr(scan, name) for scan in baselines], dtype=object if name in _TEXT else float)
     columns["interval_years"] = pd.Series([subject.interval_years for subject in cohort.subjects], dtype=float)
     columns["pairing_note"] = pd.Series([subject.pairing_note for subject in cohort.subjects], dtype=object)
-    for name in dict.fromkeys(name for scan in baselines for name in scan.covariates):
-        values = pd.Series([scan.covariates.get(name) for scan in baselines], dtype=object)
+    others = [scan.covariates | scan.acquisition for scan in baselines]
+    for name in dict.fromkeys(name for known in others for name in known):
+        values = pd.Series([known.get(name) for known in others], dtype=object)
         numeric = all(_NUMBER.fullmatch(value) and value[0] not in "eE" for value in values.dropna())
         columns[f"input_{name}" if name in columns else name] = values.astype(float) if numeric else values
     return pd.DataFrame(columns)

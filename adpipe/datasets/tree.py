@@ -17,21 +17,24 @@ NIFTI = r"\.nii(?:\.gz)?"
 
 @dataclass(frozen=True)
 class Tree:
+    """The names of all files under one folder."""
+
     root: Path
     folders: dict[str, list[str]]
     """The file names in each folder that has some. Plain text, since a DICOM download holds millions."""
 
     def matching(self, pattern: str) -> Iterator[tuple[Path, re.Match[str]]]:
-        """The files whose whole name fits the pattern."""
+        """Yield each file whose whole name fits the pattern, in any letter case, with the match."""
         fits = re.compile(pattern, re.IGNORECASE).fullmatch
         for folder, names in self.folders.items():
             yield from ((Path(folder, match.string), match) for match in map(fits, names) if match)
 
 
 def list_tree(root: Path, only: str = "") -> Tree:
-    """Follows links, but not round a loop. The root's folders must start with ``only``.
+    """List the files under ``root``, entering only those of its own folders whose names start with ``only``.
 
-    It skips what is hidden, and any study kept inside the download, whose tables could pass for the download's.
+    Links are followed, but not round a loop. Hidden files are skipped, and so is any study kept inside the download,
+    whose tables could pass for the download's.
     """
     folders, pending, count = {}, [(str(root), only)], 0
     while pending:
@@ -57,28 +60,47 @@ def _loops(entry: os.DirEntry[str]) -> bool:
     return entry.is_symlink() and any(Path(entry).samefile(parent) for parent in Path(entry).parents)
 
 
-def find_tables(tree: Tree, reading: Reading, layouts: dict[str, Layout], usual_names: str) -> dict[str, list[Row]]:
-    """The rows of each kind of table, known by its columns. A kind that the tree lacks may lie beside it.
+def find_tables(tree: Tree, reading: Reading, layouts: dict[str, Layout]) -> dict[str, list[Row]]:
+    """Gather the rows of each kind of table, known by its columns and contents. A kind may also lie beside the tree.
 
-    A file that matches ``usual_names`` and cannot be read is a problem; any other is not our concern.
+    A file with a kind's usual name that cannot be read is a problem; any other is not our concern.
     """
     suffixes = (*TABLE_SUFFIXES, ".xls")
     inside = [
         Path(top, name) for top, names in tree.folders.items() for name in names if name.lower().endswith(suffixes)
     ]
     beside = sorted(path for path in tree.root.resolve().parent.glob("[!.~]*") if path.suffix.lower() in suffixes)
-    sheets = [sheet for path in inside if (sheet := _table(path, reading, layouts, usual_names))]
+    sheets = [sheet for path in inside if (sheet := _table(path, reading, layouts, is_inside=True))]
     lacking = {kind: layout for kind, layout in layouts.items() if all(sheet.layout is not layout for sheet in sheets)}
-    sheets += [sheet for path in beside if lacking and (sheet := _table(path, reading, lacking, "(?!)"))]
-    if sheets:
-        reading.notes.append(f"Tables read: {some((sheet.path for sheet in sheets), 12)}.")
-    return {kind: [row for s in sheets if s.layout is layout for row in s] for kind, layout in layouts.items()}
+    sheets += [sheet for path in beside if lacking and (sheet := _table(path, reading, lacking, is_inside=False))]
+    genuine = [sheet for sheet in sheets if _is_genuine(sheet, sheets)]
+    if genuine:
+        reading.notes.append(f"Tables read: {some((sheet.path for sheet in genuine), 12)}.")
+    if others := [sheet.path for sheet in sheets if all(sheet is not kept for kept in genuine)]:
+        reading.notes.append(
+            f"Tables not read, since they only share headings with one that is needed: {some(others)}."
+        )
+    return {kind: [row for s in genuine if s.layout is layout for row in s] for kind, layout in layouts.items()}
 
 
-def _table(path: Path, reading: Reading, layouts: dict[str, Layout], usual_names: str) -> Sheet | None:
-    expected = re.match(usual_names, path.name, re.IGNORECASE)
+def _has_usual_name(path: Path, layout: Layout) -> bool:
+    return "dict" not in path.name.lower() and bool(re.match(layout.usual_name, path.name, re.IGNORECASE))
+
+
+def _is_genuine(sheet: Sheet, sheets: list[Sheet]) -> bool:
+    """Tell a table from a look-alike: by its name, or by its contents and likeness to any file of that name."""
+    layout = sheet.layout
+    if layout.holds is None or _has_usual_name(sheet.path, layout):
+        return True
+    named = [other for other in sheets if other.layout is layout and _has_usual_name(other.path, layout)]
+    return layout.holds(sheet) and (not named or any(set(other.header) == set(sheet.header) for other in named))
+
+
+def _table(path: Path, reading: Reading, layouts: dict[str, Layout], *, is_inside: bool) -> Sheet | None:
+    named = [layout for layout in layouts.values() if _has_usual_name(path, layout)]
+    expected = is_inside and named
     try:
-        sheet = find_sheet(path, reading, *layouts.values())
+        sheet = find_sheet(path, reading, *named, *layouts.values())
     except InputError as error:
         (reading.problems if expected else reading.notes).extend(error.args)
         return None

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from datetime import date, datetime, timedelta
+from functools import lru_cache
 
 from dateutil import parser
 
@@ -16,10 +17,41 @@ _YEAR_FIRST = re.compile(r"(\d{4})[-/.\u5e74] ?(\d{1,2})[-/.\u6708] ?(\d{1,2})[.
 _COMPACT = re.compile(r"(\d{4})(\d\d)(\d\d)(?:T?\d{6}.*)?")
 _YEAR_LAST = re.compile(r"(\d{1,2})([-/. ]) ?(\d{1,2})\2 ?(\d{4}|\d\d)" + _TIME)
 _SPREADSHEET_EPOCH = date(1899, 12, 30)
+ADULT_YEARS = (18, 120)
+"""The ages that are believed. The template is an adult's, and a child's age is far more often a slip, as 7.3 for 73."""
+AGE_RANGE = re.compile(r"\d+(\.\d+)?\s*(-|\u2013|\u2014|to)\s*\d+(\.\d+)?\s*(y[a-z]*)?|(<=?|\u2264|under)\s*\d+", re.I)
+_CAPPED_AGE = re.compile(
+    r"(?:>\s*=?|\u2265|over|above)\s*(?P<a>\d+)|(?P<b>\d+(?:\.\d+)?)\s*(?:\+|plus|(?:or|and) (?:older|over|above))",
+    re.I,
+)
+
+
+@lru_cache(maxsize=4096)
+def name_key(name: str) -> str:
+    """Strip a name of its letter case, spaces and punctuation."""
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", name).casefold()))
+
+
+def words_of(text: str) -> str:
+    """Reduce text to its runs of letters and digits, in lower case and joined by spaces."""
+    return " ".join(re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", text).casefold()))
+
+
+def parse_age(text: str, units_per_year: float = 1) -> tuple[float, bool]:
+    """Read an adult's age in years, and whether it is written as a lower bound, such as 89+."""
+    capped = _CAPPED_AGE.fullmatch(text)
+    youngest, oldest = (years * units_per_year for years in ADULT_YEARS)
+    try:
+        number = parse_number(capped["a"] or capped["b"] if capped else text, youngest, oldest)
+    except ValueError:
+        raise ValueError(
+            f"is not a number from {youngest:g} to {oldest:g}, as an adult's age is. Correct it, or leave it empty"
+        ) from None
+    return round(number / units_per_year, 6), bool(capped)
 
 
 def parse_number(text: str, low: float, high: float) -> float:
-    """A number with a decimal point or comma. The range settles whether 1,095 is about one or about a thousand."""
+    """Read a number with a decimal point or comma. The range settles whether 1,095 is about one or a thousand."""
     plain = re.sub(r"(?<=\d)[\s'\u2019](?=\d{3}\b)", "", unicodedata.normalize("NFKC", text)).replace("\u2212", "-")
     spellings = [plain]
     if grouped := _GROUPED.fullmatch(plain):
@@ -35,7 +67,7 @@ def parse_number(text: str, low: float, high: float) -> float:
 
 
 def date_orders(texts: Iterable[str]) -> set[str]:
-    """The orders that a column's dates prove. Dots alone suggest day-first, as in every country that uses them."""
+    """Find which of day-first and month-first a column's dates prove. Dots alone mean day-first, wherever used."""
     found = [match for text in texts if (match := _YEAR_LAST.fullmatch(text))]
     orders = {"day-first" for match in found if int(match[3]) <= 12 < int(match[1]) <= 31}
     orders |= {"month-first" for match in found if int(match[1]) <= 12 < int(match[3]) <= 31}
@@ -43,7 +75,7 @@ def date_orders(texts: Iterable[str]) -> set[str]:
 
 
 def parse_date(text: str, orders: set[str]) -> date:
-    """``orders`` is what is known of the column: day-first, month-first, neither or both."""
+    """Read a date. ``orders`` is what is known of its column: day-first, month-first, neither or both."""
     match = _YEAR_LAST.fullmatch(text)
     if match and len(orders) != 1 and int(match[1]) != int(match[3]) and max(int(match[1]), int(match[3])) <= 12:
         cause = "the column mixes both orders" if orders else "no other date in the column tells"
@@ -80,7 +112,7 @@ def _plain_date(text: str) -> date:
 
 
 def tesla(text: str | None) -> float | None:
-    """The nominal field strength in text such as 3T, 1,5 or 2.89362; old scanners record it in gauss."""
+    """Read the nominal field strength from text such as 3T, 1,5 or 2.89362. Old scanners record it in gauss."""
     match = re.search(r"\d+([.,]\d+)?", unicodedata.normalize("NFKC", text or ""))
     value = float(match[0].replace(",", ".")) if match else 0
     return round(2 * (value / 1e4 if value > 100 else value)) / 2 or None

@@ -36,7 +36,7 @@ def test_the_best_image_and_its_mask(folder):
     mask = nifti(folder, "2006-01-10", 10, 7, "MIDAS_Whole_Brain_Mask")
     for number, derived in enumerate(["Hippocampal_Mask", "HarP_135_final_release_2015", "MUSE", "Axial_T2-FLAIR"]):
         nifti(folder, "2005-01-01", 10, 20 + number, derived)
-    nifti(folder, "2007-01-20", 30, 8, "MPR____N3__Scaled")
+    nifti(folder, "2007-01-20", 30, 8, "MPR__GradWarp__N3__Scaled")
     nifti(folder, "2007-01-20", 30, 9, "MIDAS_Whole_Brain_Mask", affine=np.diag([-1, 1, 1, 1]))
     assert chosen(folder) == [5, 8]
     (subject,) = folder.cohort.subjects
@@ -169,3 +169,107 @@ def test_a_study_kept_inside_the_download_is_not_read(folder):
     assert folder.refusal(name="")
     folder.text("study/.adpipe/plan.json", "")
     assert chosen(folder) == [1]
+
+
+@pytest.mark.parametrize(
+    ("description", "is_t1"),
+    [
+        ("Accelerated_Sagittal_MPRAGE_Phase_A-P", True),
+        ("Accelerated_Sagittal_MPRAGE_phase_R__L", True),
+        ("MPRAGE_PhaseAP", True),
+        ("MPRAGE_phase_encoding_PA", True),
+        ("Sag_IR-FSPGR_sharp", True),
+        ("MPRAGE_Normalized", True),
+        ("MPRAGE_Phase", False),
+        ("MPRAGE_Phase_A-P_ph", False),
+        ("MPRAGE_MPR_Cor", False),
+        ("Axial_DTI_compressed", False),
+        ("T1rho", False),
+    ],
+)
+def test_a_series_is_told_by_whole_words(folder, description, is_t1):
+    nifti(folder, "2018-01-10", 10, 1, description)
+    nifti(folder, "2021-01-10", 20, 2, "MPRAGE")
+    assert chosen(folder) == [1 if is_t1 else 2]
+
+
+@pytest.mark.parametrize(
+    ("name", "table", "failed"),
+    [
+        ("qc.csv", "RID,LONIUID,PASS\n9001,S10,0", True),
+        ("qc.csv", "LONIUID,PASS\n10,0", True),
+        ("qc.csv", "RID,LONIUID,PASS\n9001,I10,0", False),
+        ("AV45QC.csv", "RID,LONIUID,PASS\n9001,10,0", False),
+        ("MRIQUALITY.csv", "RID,LONIUID,PASS\n9777,S10,0", False),
+        ("mayo.csv", "RID,loni_image,series_quality\n9001,I1,4", True),
+    ],
+)
+def test_only_a_rating_of_this_mri_series_drops_it(folder, name, table, failed):
+    nifti(folder, "2006-01-10", 10, 1), nifti(folder, "2007-01-10", 20, 2)
+    folder.text(name, table)
+    assert chosen(folder) == ([2] if failed else [1, 2])
+
+
+@pytest.mark.parametrize("source", ["MPRAGEMETA", "search", "originals", "xml", None])
+def test_a_processed_image_has_the_sequence_of_its_series(folder, source):
+    listed = ["SubjectID,Sequence,SeriesID,ImageUID"], ["Subject ID,Description,Image ID"]
+    for n, sequence in enumerate(["MPRAGE GRAPPA2", "MPRAGE", "MPRAGE", "MPRAGE GRAPPA2"], 1):
+        day = "2012-01-10" if n < 3 else "2013-01-10"
+        nifti(folder, day, 10 * n, n, "MT1__GradWarp__N3m")
+        listed[0].append(f"999_S_9001,{sequence},{10 * n},{100 + n}")
+        listed[1].append(f"999_S_9001,MT1; GradWarp; N3m <- {sequence},{n}")
+        if source == "originals":
+            nifti(folder, day, 10 * n, 100 + n, sequence.replace(" ", "_"))
+        elif source == "xml":
+            original = f"<originalRelatedImage><description>{sequence}</description></originalRelatedImage>"
+            folder.text(f"ADNI/ADNI_999_S_9001_MT1_S{10 * n}_I{n}.xml", f'<a xmlns="urn:x">{original}</a>')
+    if source in ("MPRAGEMETA", "search"):
+        folder.text(f"{source}.csv", "\n".join(listed[source == "search"]))
+    assert chosen(folder) == ([2, 3] if source else [1])
+    assert ("either may be accelerated" in folder.notes) == (source is None)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "cause"),
+    [
+        ("MPRAGE", "MPRAGE_GRAPPA2", "sequence"),
+        ("MPRAGE", "Sag_IR-SPGR", "sequence"),
+        (SCALED, "MPRAGE", "gradient correction"),
+        ("MPRAGE", "MPRAGE_ND", "gradient correction"),
+        (SCALED, "MPR____N3__Scaled", "scanner"),
+    ],
+)
+def test_unlike_images_are_no_pair(folder, first, second, cause):
+    nifti(folder, "2011-01-10", 10, 1, first), nifti(folder, "2012-01-10", 20, 2, second)
+    assert chosen(folder) == [1] and f"in {cause} (" in folder.cohort.subjects[0].pairing_note
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "Subject ID,Image ID,Imaging Protocol\n999_S_9001,1,Mfg Model=Trio;Weighting=T1\n999_S_9001,2,Mfg Model=Skyra",
+        "RID,EXAMDATE,FIELD_STRENGTH\n9001,2011-01-10,1.5T\n9001,2012-01-10,3T",
+    ],
+)
+def test_adnis_tables_tell_a_change_of_scanner(folder, table):
+    nifti(folder, "2011-01-10", 10, 1), nifti(folder, "2012-01-10", 20, 2)
+    folder.text("table.csv", table)
+    assert chosen(folder) == [1] and "differs from the baseline" in folder.cohort.subjects[0].pairing_note
+
+
+def test_a_table_that_only_looks_like_dxsum_gives_no_diagnosis(folder):
+    nifti(folder, "2011-01-10", 10, 1)
+    folder.text("mine.csv", "RID,EXAMDATE,Diagnosis\n9001,2011-01-10,1\n9002,2011-01-10,0\n")
+    assert folder.read()["999_S_9001"].baseline.diagnosis is None
+    folder.text("mine.csv", "RID,EXAMDATE,Diagnosis\n9001,2011-01-10,1\n")
+    assert folder.read()["999_S_9001"].baseline.diagnosis == "CN"
+    folder.text("DXSUM.csv", DXSUM + "2,999_S_9001,9001,bl,bl,2011-02-01,3\n")
+    assert folder.read()["999_S_9001"].baseline.diagnosis == "AD" and "only share headings" in folder.notes
+
+
+def test_dementia_of_another_cause_is_not_ad(folder):
+    nifti(folder, "2011-01-10", 10, 1)
+    folder.text("mine.csv", COLLECTION + '"I1","999_S_9001","AD","X","0","sc","MRI","MPR","1/10/2011"\n')
+    folder.text("DXSUM.csv", "RID,VISCODE2,EXAMDATE,DIAGNOSIS,DXDDUE\n9001,bl,2011-02-01,3,2\n")
+    scan = folder.read()["999_S_9001"].baseline
+    assert (scan.diagnosis, scan.age, scan.sex) == (None, None, None) and "not Alzheimer's" in folder.notes

@@ -199,3 +199,42 @@ def test_a_damaged_manifest_is_read_or_refused_by_name(folder, place, cut, inser
         assert folder.manifest(CLEAN[:place] + inserted + CLEAN[place + cut :])
     except InputError as error:
         assert all("m.csv" in problem for problem in error.args)
+
+
+def test_one_site_has_one_spelling(folder):
+    sites = [
+        "london",
+        "London",
+        "LONDON",
+        "St. Mary's",
+        "st marys",
+        "St. Mary's",
+        "7",
+        "07",
+        "7.0",
+        "7",
+        "1-11",
+        "11-1",
+    ]
+    rows = "".join(f"s{n:02},a.nii,{site}\n" for n, site in enumerate(sites))
+    found = [subject.baseline.site for subject in folder.manifest("subject,t1w,site\n" + rows).values()]
+    assert found == ["London"] * 3 + ["St. Mary's"] * 3 + ["7"] * 4 + ["1-11", "11-1"]
+
+
+@pytest.mark.parametrize("age", ["0", "7.3", "17", "-70", "125", "730"])
+def test_an_age_that_no_adult_has_is_an_error(folder, age):
+    (problem,) = folder.refusal(f"subject,t1w,age\na,a.nii,18\nb,b.nii,{age}\n")
+    assert problem.startswith(f"m.csv row 3: age '{age}'")
+
+
+def test_an_age_range_fails_its_subject_alone(folder):
+    folder.image("a.nii")
+    subjects = folder.manifest("subject,t1w,age\na,a.nii,70\nb,a.nii,70-75\n")
+    assert not subjects["a"].problem and "row 3: age '70-75' is a range" in subjects["b"].problem
+
+
+def test_sex_is_all_codes_or_all_letters(folder):
+    subjects = folder.manifest("subject,t1w,sex\na,a,1\nb,b,1.0\nc,c,2\n")
+    assert [subject.baseline.sex for subject in subjects.values()] == ["1", "1", "2"]
+    (problem,) = folder.refusal("subject,t1w,sex\na,a,M\nb,b,female\nc,c,2\n")
+    assert problem.startswith("m.csv row 4: sex is '2'")

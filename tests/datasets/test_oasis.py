@@ -81,3 +81,44 @@ def test_two_downloads_in_one_folder_are_refused(folder):
     folder.image("miriad_901_AD_F_01_MR_1.nii")
     folder.image("OAS39001_MR_d0001/anat1/sub-OAS39001_ses-d0001_T1w.nii")
     assert "OASIS-3 and MIRIAD" in folder.refusal(name="")[0]
+
+
+def test_oasis3_gives_a_diagnosis_only_where_dx1_bears_out_the_rating(folder):
+    cases = [
+        (1, "AD Dementia", "AD", "AD"),
+        (1, "DAT w/depresss not contribut", "AD", "AD"),
+        (0.5, "AD dem w/CVD contribut", "AD", "MCI"),
+        (0.5, "uncertain dementia", None, "MCI"),
+        (0.5, "uncertain- possible NON AD dem", None, None),
+        (1, "AD dem cannot be primary", None, None),
+        (1, "ProAph w/o dement", None, None),
+        (1, "something new", None, None),
+        (1, ".", None, None),
+        (0, "Cognitively normal", "CN", "CN"),
+        (0, "DLBD- primary", None, None),
+    ]
+    rows = "OASISID,days_to_visit,CDRTOT,dx1\n"
+    for n, (rating, cause, *_) in enumerate(cases, 10):
+        folder.image(f"sub-OAS390{n}_ses-d0100_T1w.nii.gz")
+        rows += f"OAS390{n},0,0,Cognitively normal\nOAS390{n},110,{rating},{cause}\n"
+    folder.text("OASIS3_UDSb4_cdr.csv", rows)
+    for place, half in (2, "AD"), (3, "MCI"):
+        assert [s.baseline.diagnosis for s in folder.read(cdr_half=half).values()] == [case[place] for case in cases]
+
+
+@pytest.mark.parametrize("place", ["BIDS", "NIFTI"])
+def test_oasis3_sidecars_tell_the_scanner(folder, place):
+    for day, model in ("d0010", "TrioTim"), ("d0400", "Biograph_mMR"):
+        name = f"sub-OAS39001_ses-{day}_T1w"
+        folder.image(f"OAS39001_MR_{day}/anat1/NIFTI/{name}.nii.gz")
+        folder.json(f"OAS39001_MR_{day}/anat1/{place}/{name}.json", ManufacturersModelName=model)
+    subject = folder.read()["OAS39001"]
+    assert subject.followup is None and "Biograph_mMR against TrioTim" in subject.pairing_note
+
+
+@pytest.mark.parametrize("name", ["OAS2_9001_MR1/RAW/mpr-{}.nifti.img", "OAS1_9001_MR1_mpr-{}_anon.img"])
+def test_a_repeat_without_its_header_gives_way_to_the_next(folder, name):
+    first, second = (folder.image(name.format(repeat), kind=nib.Nifti1Pair) for repeat in (1, 2))
+    first.with_suffix(".hdr").unlink()
+    (subject,) = folder.read().values()
+    assert subject.baseline.t1w == second

@@ -33,7 +33,11 @@ def test_rows_in_any_order_give_the_earliest_and_the_nearest_to_a_year(days):
         ("months", "9", "0", 0.75, ""),
         ("date", "2021-07-31", "2021-01-31", 181 / 365.25, ""),
         ("days,date", ",2021-01-01", "0,2020-01-01", 366 / 365.25, ""),
-        ("session,days", "bl,400", "m12,0", 400 / 365.25, "contradict"),
+        ("session,age", "m24,89+", "m00,88.3", 2, "session names"),
+        ("session,age", "m24,89", "m00,88.3", 2, "session names"),
+        ("session,age", "m24,>= 90", "m00,88.7", 2, "session names"),
+        ("session,age", "m12,85+", "m00,84.5", 1, "session names"),
+        ("age", "90 or older", "88.3", None, "nothing says when"),
         ("session", "v10", "v2", None, "nothing says when v10"),
         ("session", "follow-up", "baseline", None, "nothing says when"),
         ("session,days", "b,0", "a,0", None, "share the first time"),
@@ -47,10 +51,15 @@ def test_what_tells_the_time(folder, columns, late, early, years, note):
     assert note in subject.pairing_note and bool(note) == bool(subject.pairing_note)
 
 
-@pytest.mark.parametrize(
-    "rows", ["a,x,,\na,y,,", "a,x,red,\na,y,blue,", "a,x,,0\na,y,,", "a,x,,5\na,y,,5", "a,x,v1,\na,y,V1,"]
-)
-def test_an_unknown_order_is_never_guessed(folder, rows):
+@pytest.mark.parametrize("rows", ["a,x,red,\na,y,blue,", "a,x,,0\na,y,,"])
+def test_an_unknown_order_fails_its_subject_alone(folder, rows):
+    folder.image("b.nii")
+    unordered, other = folder.manifest(f"subject,t1w,session,days\n{rows}\nb,b.nii,,\n").values()
+    assert "row 3" in unordered.problem and "which came first" in unordered.problem and not other.problem
+
+
+@pytest.mark.parametrize("rows", ["a,x,,\na,y,,", "a,x,,5\na,y,,5", "a,x,v1,\na,y,V1,"])
+def test_two_rows_of_one_visit_are_an_error(folder, rows):
     (problem,) = folder.refusal(f"subject,t1w,session,days\n{rows}\n")
     assert "row 3" in problem and "subject a" in problem
 
@@ -59,3 +68,9 @@ def test_the_window_is_a_setting(folder):
     text = "subject,t1w,days\na,x,0\na,y,81\n"
     assert folder.manifest(text)["a"].followup is None
     assert folder.manifest(text, min_followup_months=2)["a"].followup.days == 81
+
+
+@pytest.mark.parametrize("settings", [{"followup_months": 36}, {"followup_months": 3}, {"max_followup_months": 9}])
+def test_a_wanted_interval_outside_the_window_is_an_error(folder, settings):
+    (problem,) = folder.refusal("subject,t1w\na,x\n", **settings)
+    assert "cohort.followup_months" in problem and "outside its window" in problem
