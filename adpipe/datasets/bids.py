@@ -73,9 +73,13 @@ def _subject(
         reading.failures[label].append(f"{images[0].path} is {faults[0]}. Add a T1 scan of the whole head.")
         return [Scan(label, images[0].path.name)]
     visits: dict[str | None, Scan] = {}
+    spellings = {image.session.casefold(): image.session for image in images if image.session}
     for entries in tables.sessions(label):
-        for session, visit in _visits(label, entries, reading).items():
-            visits[session] = _completed(visit, visits[session]) if session in visits else visit
+        for named, visit in _visits(label, entries, reading).items():
+            session = named and spellings.get(named.casefold(), named)
+            if session != named and all(image.session != named for image in images):
+                visit = replace(visit, session=session)
+            visits[visit.session] = _completed(visit, visits[visit.session]) if visit.session in visits else visit
     usable = [image for image, fault in zip(images, faults, strict=True) if not fault]
     listed = {session: tables.scans(label, session) for session in dict.fromkeys(image.session for image in usable)}
     candidates = [_candidate(label, image, visits.get(image.session), listed[image.session]) for image in usable]

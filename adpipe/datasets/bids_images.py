@@ -15,7 +15,7 @@ T1_ENDING = rf"((?:_[a-z]+-[^_.]+)*)_(T1w|UNIT1){NIFTI}"
 """What follows the session in a file's name. Its groups are the entities and the suffix."""
 
 _UNIFORM = re.compile(r"(\b|rage|t1w?)uni(t1|form|images|den\w*)?\b")
-_NOT_UNIFORM = re.compile(r"(\b|rage|t1w?)(inv ?0?[12]|t1 ?map|t1 images)")
+_NOT_UNIFORM = re.compile(r"inv(ersion)? ?0?[12]|t1 ?map|\bt1 images")
 _SCOUT = re.compile(r"scout|locali[sz]er|survey|\b(vnav )?setter")
 
 

@@ -92,8 +92,13 @@ class BidsTables:
         except InputError as error:
             self._reading.failures[subject] += error.args
             own = []
+        shared = self._sessions[subject]
+        for entry in (entry for entry in shared + own if not entry.session):
+            entry.row.refuse("session", "names no session. Fill it in, or remove the row", subject)
         # Some datasets give participants.tsv one row for each session.
-        return [[entry for entry in self.participants.get(subject, []) if entry.session], self._sessions[subject], own]
+        return [
+            [entry for entry in rows if entry.session] for rows in (self.participants.get(subject, []), shared, own)
+        ]
 
     def scans(self, subject: str, session: str | None) -> list[TableEntry]:
         """Give the rows about a session's files, from its own scans table or its subject's."""

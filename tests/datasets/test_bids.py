@@ -97,6 +97,7 @@ def test_ages_are_in_the_unit_that_the_sidecar_gives(folder, age, unit):
         ("7", "", "adult"),
         ("70", "session_id\tacq_time\nses-a\tspring\n", "not a whole date"),
         ("70", "visit\tday\na\t1\n", "no session_id column"),
+        ("70", "session_id\tage\n\t70\n\t71\n", "names no session"),
     ],
 )
 def test_a_fault_in_one_subjects_rows_fails_that_subject(folder, age, sessions, cause):
@@ -165,7 +166,7 @@ def test_one_sessions_table_at_the_top(folder):
     folder.text(
         "sessions.tsv", "participant_id\tsession_id\tacq_time\nsub-1\tses-x\t2021-02-05\nsub-1\tses-y\t2020-01-02\n"
     )
-    folder.text("sub-1/sub-1_sessions.tsv", "session_id\tdiagnosis\nses-y\tAD\n")
+    folder.text("sub-1/sub-1_sessions.tsv", "session_id\tdiagnosis\nses-Y\tAD\n")
     subject = folder.read()["1"]
     assert (subject.baseline.session, subject.baseline.diagnosis, subject.followup.days) == ("y", "AD", 400)
 
