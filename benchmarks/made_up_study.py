@@ -16,20 +16,20 @@ from adpipe.datasets.records import Scan, Subject
 from adpipe.geometry.displacement import Displacement
 from adpipe.geometry.sampling import resample
 from adpipe.geometry.volume import Volume, move
-from adpipe.stages.tables import write_tables
-from adpipe.study import layout
 from adpipe.study.dataset import create_study
-from adpipe.study.layout import Study
-from adpipe.study.plan import Job, Plan
-from adpipe.study.records import Record, Request, Step
+from adpipe.study.layout import StudyFolder
+from adpipe.study.store import Store
 from adpipe.workflows.images import write_image
-from adpipe.workflows.steps import CHANGE_FILES
+from adpipe.workflows.plan import Plan, plan_job
+from adpipe.workflows.results import SubjectResults
+from adpipe.workflows.step import Findings
+from adpipe.workflows.steps import STEPS
+from adpipe.workflows.tables import write_tables
 
 HOLE_MM = (-34, -20, 8)
 
-_REQUEST = Request(settings="", signature="")
 _MEANS_AND_SDS = {
-    "anatomy": {
+    "segmentation": {
         "quality": (0.8, 0.02),
         "template_fit": (0.72, 0.01),
         "noise_pct": (2.5, 0.3),
@@ -46,51 +46,49 @@ _MEANS_AND_SDS = {
 
 
 def _images() -> dict[str, Volume]:
-    """By ending. The scan lies far from the template, tilted, with its voxels running from right to left."""
+    """By output. The scan lies far from the template, tilted, with its voxels running from right to left."""
     hole = np.linalg.norm(MAP_GRID.points_mm() - HOLE_MM, axis=-1) < 14
     brain = resample(load_head(), MAP_GRID).data / 200 * resample(load_brain_mask(), MAP_GRID).data * ~hole
     hippocampus = resample(load_atlas(), MAP_GRID, nearest=True).data == ATLAS_IDS[17]
     to_scan = from_matvec(Rotation.from_euler("xz", [20, 10], degrees=True).as_matrix(), [90, -60, 40])
     native = {
-        layout.BRAIN: brain,
-        layout.GM: (brain > 0.55) & (brain <= 0.88),
-        layout.WM: brain > 0.88,
-        layout.STRUCTURES: 17 * hippocampus.astype("u1"),
+        "brain": brain,
+        "gm": (brain > 0.55) & (brain <= 0.88),
+        "wm": brain > 0.88,
+        "structures": 17 * hippocampus.astype("u1"),
     }
     left = (MAP_GRID.points_mm()[..., 0] < 0).astype("f4")
-    normalised = {layout.BRAIN_WARPED: brain, layout.BEFORE: brain, layout.AFTER: brain * (brain > 0.6)}
-    normalised |= {layout.LOG_JACOBIAN: -0.04 * left, layout.MAGNITUDE: 0.5 * left}
+    normalised = {"brain_warped": brain, "before": brain, "after": brain * (brain > 0.6)}
+    normalised |= {"log_jacobian": -0.04 * left, "magnitude": 0.5 * left}
     return {
-        **{ending: Volume(values, MAP_GRID.moved(to_scan)) for ending, values in native.items()},
-        **{ending: Volume(values, MAP_GRID) for ending, values in normalised.items()},
-        layout.TEMPLATE_TO_SCAN: Displacement.leading_to(move(to_scan, MAP_GRID.points_mm()), MAP_GRID),
+        **{output: Volume(values, MAP_GRID.moved(to_scan)) for output, values in native.items()},
+        **{output: Volume(values, MAP_GRID) for output, values in normalised.items()},
+        "template_to_scan": Displacement.leading_to(move(to_scan, MAP_GRID.points_mm()), MAP_GRID),
     }
 
 
-def make_study(root: Path, subjects: list[str], *, method: str = "ants") -> Study:
+def make_study(root: Path, subjects: list[str], *, method: str = "ants") -> StudyFolder:
     """Two visits each, in the groups `atrophy` and `CN` by turns."""
-    study, rng, jobs = Study(root), np.random.default_rng(0), []
+    study, rng, jobs = StudyFolder(root), np.random.default_rng(0), []
     create_study(study)
-    originals = {}
-    for ending, image in _images().items():
-        originals[ending] = study.state_dir / ending
-        write_image(image, originals[ending])
-    for subject in subjects:
-        record = Record()
+    study.state_dir.mkdir()
+    config, originals = Config.model_validate({"longitudinal": {"method": method}}), {}
+    for output, image in _images().items():
+        write_image(image, originals.setdefault(output, study.state_dir / f"{output}.nii.gz"))
+    for index, subject in enumerate(subjects):
+        group, scan = ("atrophy", "CN")[index % 2], Path("/made up")
+        visits = tuple(Scan(subject, "made up", days=days, t1w=scan, diagnosis=group) for days in (0, 365.25))
+        jobs.append(plan_job(Subject(subject, *visits, interval_years=1.0, visits=visits), config))
+        results = SubjectResults(study, jobs[-1])
         for name, spread in _MEANS_AND_SDS.items():
-            measures = {column: rng.normal(*normal) for column, normal in spread.items()}
-            record.steps[name] = Step(request=_REQUEST, key=name, measures=measures, fingerprint=name + subject)
-        study.subject_file(subject, layout.GM).parent.mkdir(parents=True)
-        for ending, original in originals.items():
-            study.subject_file(subject, ending).hardlink_to(original)
-            step = record.steps["change" if ending in CHANGE_FILES.values() else "anatomy"]
-            step.files[ending] = original.stat().st_size
-        record.write(study.record_file(subject))
-        requests = dict.fromkeys(record.steps, _REQUEST)
-        jobs.append(Job(subject=Subject(subject, Scan(subject, "made up")), requests=requests))
-    groups = [("atrophy", "CN")[index % 2] for index in range(len(subjects))]
-    config = Config.model_validate({"longitudinal": {"method": method}})
-    table = {"subject": subjects, "diagnosis": groups, "interval_years": [1.0] * len(subjects)}
-    Plan(config=config.model_dump(mode="json", include=set(IMAGING_SECTIONS)), jobs=jobs, table=table).write(study)
+            result, measures = results.start(name), {column: rng.normal(*normal) for column, normal in spread.items()}
+            result.findings = Findings(measures=measures, fingerprint=name + subject)
+            with Store(study).replacing(results.name(name), result) as draft:
+                for output in originals.keys() & STEPS[name].outputs.keys():
+                    draft(STEPS[name].file(study, subject, output)).hardlink_to(originals[output])
+    versions = {name: STEPS[name].version for name in _MEANS_AND_SDS}
+    Plan(config=config.model_dump(mode="json", include=set(IMAGING_SECTIONS)), versions=versions, jobs=jobs).write(
+        study
+    )
     write_tables(study)
     return study

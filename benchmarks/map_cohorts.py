@@ -1,21 +1,25 @@
 """Simulated cohorts of maps, for the benchmarks and tests of classification. None of it is Alzheimer's disease."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from adpipe.analyses.analysis import confounds_of
+from adpipe.analyses.patch_folds import score_folds
+from adpipe.atlases.atlas import cerebra
 from adpipe.atlases.template import MAP_GRID
 from adpipe.config import Config
 from adpipe.features.maps import analysis_mask
-from adpipe.features.selection import Measurements, Training
-from adpipe.features.validation import Fold, gram_matrix, score_folds
+from adpipe.features.sets import FeatureSet, Measurements
 from adpipe.geometry.files import save_volume
 from adpipe.geometry.sampling import sample
 from adpipe.geometry.volume import Grid, Volume
-from adpipe.learning.scores import METRICS, OutOfFold
-from adpipe.learning.splits import repeated_splits
+from adpipe.learning.scores import METRICS
+from adpipe.learning.target import Target
+from adpipe.learning.validation import cross_validate
 
 LEFT_HIPPOCAMPUS_MM = (-26, -20, -16)
 RIGHT_VENTRICLE_MM = (16, -10, 22)
@@ -50,17 +54,20 @@ def simulate_rows(count: int, effects: Sequence[Effect] = (), seed: int = 0) -> 
 def measurements(maps: dict[str, np.ndarray], **covariates: Sequence) -> Measurements:
     """Slabs of voxels stand in for the regions."""
     table = pd.DataFrame(covariates, index=range(len(maps["gm"])))
-    regions = {name: np.add.reduceat(rows, range(0, rows.shape[1], 3000), axis=1) for name, rows in maps.items()}
-    return Measurements(table, maps, regions, grams={name: gram_matrix(rows) for name, rows in maps.items()})
+    sets = {}
+    for name, rows in maps.items():
+        regions = FeatureSet(np.add.reduceat(rows, range(0, rows.shape[1], 3000), axis=1), cerebra())
+        space = "vertices" if name == "shape" else "voxels"
+        sets[name] = FeatureSet(rows, space, confounds_of(name, Config()), regions)
+    return Measurements(table, sets)
 
 
-def balanced_accuracies(data: Measurements, truth: np.ndarray, config: Config) -> dict[tuple[str, str], float]:
+def balanced_accuracies(data: Measurements, y: np.ndarray, config: Config) -> dict[tuple[str, ...], float]:
     """Nested, by feature set and classifier."""
-    splits = repeated_splits(truth, folds=3, repeats=config.validation.repeats, seed=config.seed)
-    folds = [Fold(Training(split.train, truth[split.train]), split.test) for split in splits]
-    results = score_folds(folds, data=data, config=config)
-    gathered = {key: OutOfFold.gather(truth, splits, [r.scores[key] for r in results]) for key in results[0].scores}
-    return {key: float(result.means()[METRICS.index("balanced_accuracy")]) for key, result in gathered.items()}
+    target = Target("ill", "well", list(map(str, range(len(y)))), y)
+    runs = [(target, target.splits(folds=3, repeats=config.validation.repeats, seed=config.seed))]
+    [run] = cross_validate(partial(score_folds, data=data, config=config), runs, jobs=1, label="Validation")
+    return {key: float(result.means()[METRICS.index("balanced_accuracy")]) for key, result in run.results.items()}
 
 
 def write_manifest(

@@ -16,10 +16,12 @@ import psutil
 from browser import chromium
 from made_up_study import make_study
 
+from adpipe.api.report import update_report
 from adpipe.atlases.template import load_brain_mask, load_head
 from adpipe.report.subject_pictures import subject_figures
-from adpipe.stages.report import report
-from adpipe.study.layout import Study
+from adpipe.study.layout import StudyFolder
+from adpipe.study.store import Result
+from adpipe.workflows.inventory import Inventory
 
 
 def cpu_seconds(work: Callable[[], object]) -> float:
@@ -28,20 +30,21 @@ def cpu_seconds(work: Callable[[], object]) -> float:
     return time.process_time() - start
 
 
-def share_pictures(study: Study, subjects: list[str]) -> None:
+def share_pictures(study: StudyFolder) -> None:
     """Everybody has the same images, so one subject's pictures stand for what each one's own process would draw."""
-    first, *others = (subject_figures(study, subject, study.record(subject)) for subject in subjects)
+    first, *others = map(subject_figures, Inventory(study).subjects.values())
     for name, figure in first.items():
         figure.refresh()
         for other in others:
-            other[name].path.hardlink_to(figure.path)
+            with figure.store.replacing(other[name].name, Result(key=other[name].key)) as draft:
+                draft(other[name].path).hardlink_to(figure.path)
 
 
 def scale(count: int, folder: Path) -> None:
     subjects = [f"{index:05}" for index in range(count)]
     study = make_study(folder / str(count), subjects)
-    share_pictures(study, subjects)
-    first_ms, again_ms = (1000 * cpu_seconds(lambda: report(study, jobs=1)) / count for _ in range(2))
+    share_pictures(study)
+    first_ms, again_ms = (1000 * cpu_seconds(lambda: update_report(study, jobs=1)) / count for _ in range(2))
     print(f"{count} subjects: pages {first_ms:.1f} CPU ms a subject; with nothing to do, {again_ms:.1f}")
     with chromium() as browser:
         page = browser.new_page()
@@ -64,11 +67,11 @@ def run_cpu_seconds(*words: str | Path) -> float:
 
 
 def share(manifest: str, folder: Path) -> None:
-    study = Study(folder / "study")
+    study = StudyFolder(folder / "study")
     run_s = run_cpu_seconds("preprocess", manifest, study.root, "--config", "fast", "--jobs", "1")
     shutil.rmtree(study.report_dir)
     load_head(), load_brain_mask()  # Preprocessing has these in memory.
-    report_s, count = cpu_seconds(lambda: report(study, jobs=1)), len(study.subjects())
+    report_s, count = cpu_seconds(lambda: update_report(study, jobs=1)), len(Inventory(study).subjects)
     size_kb = sum(path.stat().st_size for path in study.report_dir.glob("subjects/*")) / 1000
     print(f"Report: {report_s:.2f} of {run_s:.1f} CPU s ({report_s / run_s:.1%}), {size_kb / count:.0f} kB a subject")
 

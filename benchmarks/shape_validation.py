@@ -16,19 +16,19 @@ from scipy import ndimage
 from scipy.spatial.distance import cdist
 from threadpoolctl import threadpool_limits
 
+import adpipe
+from adpipe.analyses import shape
+from adpipe.analyses.shape_pairs import one_way_lengths
 from adpipe.config import Config
 from adpipe.config.loading import load_config
 from adpipe.geometry.files import load_volume, save_volume
 from adpipe.geometry.volume import Grid, Volume
 from adpipe.learning.scores import summarise
-from adpipe.shape import validation
+from adpipe.learning.target import Target
 from adpipe.shape.templates import Fit, fit_structures, template_source, template_surface
-from adpipe.stages.shape import analyse_shape
-from adpipe.stages.shape_fits import read_fits
-from adpipe.stages.shape_pairs import one_way_lengths
-from adpipe.stages.shape_results import plan_experiments, validate
-from adpipe.study import layout
-from adpipe.study.files import atomic, read_table, write_table
+from adpipe.study.layout import StudyFolder
+from adpipe.workflows.inventory import Inventory
+from adpipe.workflows.steps import SHAPE
 
 LEFT = "hippocampus_left"
 
@@ -45,19 +45,19 @@ def dented(mask, centre_mm, depth_mm):
 
 def dent(folder, scratch):
     """Half of 80 real hippocampi get a dent 2 mm deep on top of the body; the rest pass through the same steps."""
-    study, template, rows = layout.Study(Path(scratch)), template_surface(LEFT), []
+    Path(scratch).mkdir(exist_ok=True)
+    template, rows = template_surface(LEFT), []
     vertex = np.argmin(np.linalg.norm(template.vertices - (template.centre_mm + np.array([-4, 0, 6])), axis=1))
     for index, path in enumerate(sorted(Path(folder).glob("*.nii.gz"))[:80]):
         data = np.pad(load_volume(path).data > 0, 4)
         mask = Volume(data, Grid(data.shape, np.eye(4)))
         fit = fit_structures(mask.with_data(17 * mask.data), [LEFT], Config().shape.matching)[0][LEFT]
         mask = dented(mask, apply_affine(fit.to_scan, fit.vertices[vertex]), 2.0 * (index % 2))
-        with atomic(study.subject_file(f"s{index}", layout.SUPPLIED_LABELS)) as target:
-            save_volume(mask.with_data(np.uint8(17) * mask.data), target)
-        rows.append({"subject": f"s{index}", "diagnosis": ("CN", "dent")[index % 2], "status": "ok", "reason": ""})
-    write_table(pd.DataFrame(rows), study.subjects_file)
-    analyse_shape(study, load_config([], [f"shape.structures=[{LEFT}]"]), tasks=[], jobs=1)
-    metrics, found = (read_table(study.task_dir("dent-vs-CN") / f"shape_{name}.tsv") for name in ("metrics", "map"))
+        labels = save_volume(mask.with_data(np.uint8(17) * mask.data), Path(scratch, f"{index}.nii.gz"))
+        rows.append({"subject": f"s{index}", "diagnosis": ("CN", "dent")[index % 2], "labels": labels.name})
+    pd.DataFrame(rows).to_csv(manifest := Path(scratch, "manifest.csv"), index=False)
+    study = adpipe.run(manifest, Path(scratch, "study"), overrides={"shape.structures": LEFT}, jobs=1)
+    metrics, found = (study.table(f"shape_{name}", "dent-vs-CN") for name in ("metrics", "map"))
     print(metrics.loc[metrics["structure"] == LEFT, ["features", "balanced_accuracy", "auc", "auc_low", "auc_high"]])
     found["from_dent_mm"] = np.linalg.norm(template.vertices - template.vertices[vertex], axis=1)
     print("peak:", found.loc[found["t"].abs().idxmax(), ["from_dent_mm", "difference_mm", "p_corrected"]].to_dict())
@@ -67,42 +67,40 @@ def dent(folder, scratch):
 
 def shuffled(root, task):
     """The AUC of all structures under 20 shuffles, in a study on which the pairwise method has run."""
-    study, config = (
-        layout.Study(Path(root)),
-        load_config([], ["shape.method=pairwise", "shape.paper_tables=true", "shape.repeats=1"]),
-    )
-    groups = read_table(study.task_dir(task) / "shape_structures.tsv").groupby("subject")["diagnosis"].first()
-    fits = {subject: read_fits(study, subject, config.shape.structures) for subject in groups.index}
-    lengths = {name: one_way_lengths(study, config.shape.matching, name, fits) for name in config.shape.structures}
-    experiments = plan_experiments(list(fits.values()), {name: (d + d.T) / 2 for name, d in lengths.items()}, config)
-    experiments = [each for each in experiments if each.structure == "all" and each.features != "volume"]
-    rng, truth = np.random.default_rng(0), (groups == groups.iloc[0]).to_numpy()
-    runs = [validate(experiments, rng.permutation(truth), config, jobs=1) for _ in range(20)]
-    for outcomes in zip(*runs, strict=True):
-        aucs = [summarise(outcome.nested)["auc"] for outcome in outcomes]
-        print(f"{outcomes[0].experiment.features}: AUC {np.mean(aucs):.3f}, standard deviation {np.std(aucs):.3f}")
+    inventory = Inventory(StudyFolder(Path(root)))
+    config = inventory.config("shape.method=pairwise", "shape.paper_tables=true", "shape.repeats=1")
+    inventory.as_last_run(SHAPE)
+    sample = shape.plan(inventory, shape.shape_tasks(inventory, config, [task])[0], config)
+    fits, rng, aucs = sample.fits(), np.random.default_rng(0), {}
+    lengths = one_way_lengths(inventory, config.shape.matching, fits, jobs=1)
+    distances = dict(zip(sample.structures, (lengths + lengths.mT) / 2, strict=True))
+    for _ in range(20):
+        target = sample.target.shuffled(np.zeros(len(fits)), rng)
+        for key, result in shape.validate(fits, distances, target, sample.covariates, config, 1)[0].results.items():
+            if key[1] == "all" and key[2] != "volume":
+                aucs.setdefault(key[2], []).append(summarise(result)["auc"])
+    for features, found in aucs.items():
+        print(f"{features}: AUC {np.mean(found):.3f}, standard deviation {np.std(found):.3f}")
 
 
 def time(subjects, *presets):
-    """Times one fold of every experiment on simulated momenta, and projects that to all the folds."""
+    """Times one repeat of every experiment on simulated momenta, and projects that to all the repeats."""
     rng, truth, config = np.random.default_rng(0), np.arange(int(subjects)) % 11 < 5, Config().shape
     momenta = {}
     for name in config.structures:
         spread = 1 / np.sqrt(np.arange(1, 3 * len(template_source(name, config.matching).controls) + 1))
         momenta[name] = spread * (rng.normal(size=(len(truth), len(spread))) + 0.7 * truth[:, None] * (spread > 0.3))
-    fits = [
-        {name: Fit(None, None, rows[i], rng.normal(), 0) for name, rows in momenta.items()} for i in range(len(truth))
-    ]
+    fits = {
+        str(i): {name: Fit(None, None, rows[i], rng.normal(), 0) for name, rows in momenta.items()}
+        for i in range(len(truth))
+    }
+    target, covariates = Target("ill", "well", list(fits), truth), pd.DataFrame({"age": rng.normal(75, 6, len(truth))})
     for preset in presets:
-        config = load_config([preset], [])
+        config, start = load_config([preset], ["shape.repeats=1"]), process_time()
         distances = {name: cdist(rows, rows) for name, rows in momenta.items() if config.shape.method == "pairwise"}
-        splits, experiments = validation.shape_splits(truth, config.shape, 0), plan_experiments(fits, distances, config)
-        seconds = []
-        for each in experiments[:1] + experiments:  # The first run compiles.
-            start, dimensions = process_time(), validation.dimensions_of(each, splits, config.shape)
-            validation.run_fold(each, truth, splits[0], dimensions, config.shape, 0)
-            seconds.append(process_time() - start)
-        print(f"{preset}: {sum(seconds[1:]):.1f} s a fold, so {sum(seconds[1:]) * len(splits) / 60:.1f} CPU minutes")
+        shape.validate(fits, distances, target, covariates, config, 1)
+        seconds = process_time() - start
+        print(f"{preset}: {seconds:.1f} s a repeat, so {seconds * Config().shape.repeats / 60:.1f} CPU minutes")
 
 
 if __name__ == "__main__":

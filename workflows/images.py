@@ -1,4 +1,4 @@
-"""Writing a step's images into the study: small, quickly and atomically."""
+"""Writing a step's images, small and quickly."""
 
 from pathlib import Path
 
@@ -9,20 +9,16 @@ from adpipe.errors import ScanError
 from adpipe.geometry.displacement import Displacement
 from adpipe.geometry.files import save_displacement, save_volume
 from adpipe.geometry.volume import Volume
-from adpipe.study.files import atomic
 
 
 def write_image(image: Volume, path: Path, *, byte_step: float | None = None) -> None:
-    """As .nii.gz. ISA-L compresses several times faster than nibabel's zlib, and no date goes into the file."""
+    """Write .nii.gz. ISA-L compresses several times faster than nibabel's zlib, and no date goes into the file."""
     if not np.isfinite(image.data).all():
         raise ScanError(f"The fit broke down: {path.name} would hold values that are not numbers. Look at the scan.")
-    with atomic(path) as partial:
-        plain = partial.with_name(f"{partial.name}.nii")
-        try:
-            if isinstance(image, Displacement):
-                save_displacement(image, plain)
-            else:
-                save_volume(image, plain, byte_step=byte_step)
-            partial.write_bytes(igzip.compress(plain.read_bytes(), 2, mtime=0))
-        finally:
-            plain.unlink(missing_ok=True)
+    plain = path.with_name(f"{path.name}.nii")
+    if isinstance(image, Displacement):
+        save_displacement(image, plain)
+    else:
+        save_volume(image, plain, byte_step=byte_step)
+    path.write_bytes(igzip.compress(plain.read_bytes(), 2, mtime=0))
+    plain.unlink()

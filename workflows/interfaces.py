@@ -1,116 +1,107 @@
-"""Nipype interfaces over the imaging functions. Each loads, calls and saves."""
+"""A typed Nipype interface for each step, named after its function: `AnalyseScan`, `MeasureChange`, `FitShapes`, ...
+
+They need no study. Each writes its files in the node's own directory.
+"""
 
 from pathlib import Path
-from typing import Any
+from pkgutil import resolve_name
+from typing import Any, ClassVar, Literal, get_args, get_origin
 
-from nipype.interfaces.base import BaseInterfaceInputSpec, File, SimpleInterface, TraitedSpec, traits
+from nipype.interfaces.base import (
+    BaseInterfaceInputSpec,
+    Directory,
+    File,
+    SimpleInterface,
+    TraitedSpec,
+    isdefined,
+    traits,
+)
 
-from adpipe.datasets.dicom import as_image_file
-from adpipe.datasets.duplicates import fingerprint
-from adpipe.errors import PairError, ScanError
-from adpipe.geometry.files import load_displacement, load_volume
-from adpipe.geometry.volume import Volume
-from adpipe.imaging.anatomy import analyse_scan
-from adpipe.study.records import Step
-from adpipe.workflows.images import write_image
-from adpipe.workflows.steps import ANATOMY_FILES, CHANGE_FILES, performing, sources
-
-ANATOMY_FOR_CHANGE = ["structures", "template_to_scan"]
-
-_BYTE_STEPS = dict.fromkeys(["gm", "wm", "csf"], 1 / 255)
-_BYTE_STEPS |= dict.fromkeys(["brain", "brain_warped", "before", "after"], 1 / 170)
-
-
-class _StepInputs(BaseInterfaceInputSpec):
-    study = traits.Any(mandatory=True, nohash=True)
-    job = traits.Any(mandatory=True, nohash=True)
-    config = traits.Any(mandatory=True, nohash=True, desc="This step's section of the settings")
+from adpipe.config import Config
+from adpipe.config.loading import KEY_TYPES, as_overrides, load_config, settings_of
+from adpipe.errors import InputError
+from adpipe.workflows.step import Findings, Step
+from adpipe.workflows.steps import STEPS
 
 
-class _AnatomyFiles(TraitedSpec):
-    structures = File(exists=True)
-    template_to_scan = File(exists=True)
+def setting_inputs(step: Step, config: Config) -> dict[str, Any]:
+    """The values of a step's settings, by the names of its interface's inputs."""
+    return {key.rpartition(".")[2]: value for key, value in settings_of(config, step.settings).items()}
 
 
-class _ChangeInputs(_StepInputs, _AnatomyFiles):
-    pass
+def _setting_trait(annotation: Any, default: Any, **metadata: Any) -> Any:
+    choices = get_args(annotation)
+    if get_origin(annotation) is Literal:
+        return traits.Enum(default, *(choice for choice in choices if choice != default), **metadata)
+    if get_origin(annotation) is tuple:
+        return traits.List(_setting_trait(choices[0], default[0]), default, **metadata)
+    return {bool: traits.Bool, int: traits.Int, float: traits.Float, str: traits.Str}[annotation](default, **metadata)
 
 
-class _StepInterface(SimpleInterface):
-    """The study's records stand in for Nipype's cache, which would keep every file twice and not survive a move."""
+def _visit_trait(step: Step, field: str) -> Any:
+    required = field in (step.columns[0], "years")
+    if field in step.columns:
+        kinds, desc = [File(exists=True), Directory(exists=True)], f"the manifest's {field}: an image or a DICOM folder"
+    elif field == "years":
+        kinds, desc = [traits.Float()], "years since the baseline"
+    else:
+        kinds, desc = [traits.Str()], "axis codes such as ASL, for a file that records none"
+    metadata = {"mandatory": True} if required else {}
+    kinds += [] if required else [None]
+    if step.scope == "visit":
+        return traits.Either(*kinds, desc=desc, **metadata)
+    return traits.List(traits.Either(*kinds), minlen=2, desc=f"for each visit, {desc}", **metadata)
 
-    step_name: str
+
+class StepInterface(SimpleInterface):
+    """Runs one `Step`."""
+
+    step: ClassVar[Step]
     error: Exception | None = None
     """What went wrong. Nipype itself passes on only the text of the traceback."""
 
+    def _argument(self, field: str) -> Any:
+        def convert(value: Any) -> Any:
+            return Path(value) if value and field in (*self.step.columns, *self.step.needs) else value
+
+        value = getattr(self.inputs, field) if isdefined(getattr(self.inputs, field)) else None
+        if self.step.scope == "visit" or field in self.step.needs:
+            return convert(value)
+        visits = len(getattr(self.inputs, self.step.columns[0]))
+        if value and len(value) != visits:
+            raise InputError(f"{field} has {len(value)} values for {visits} visits. Give one for each.")
+        return list(map(convert, value or [None] * visits))
+
     def _run_interface(self, runtime: Any) -> Any:
+        step = self.step
+        settings = {key: getattr(self.inputs, key.rpartition(".")[2]) for key in settings_of(Config(), step.settings)}
         try:
-            with performing(self.inputs.study, self.inputs.job, self.step_name) as step:
-                images = sources(self.inputs.job.subject)[self.step_name]
-                volumes = {
-                    role: load_volume(as_image_file(path, Path(runtime.cwd)), orientation)
-                    for role, (path, orientation) in images.items()
-                }
-                self._perform(step, volumes)
+            inputs = {field: self._argument(field) for field in (*step.visit_fields, *step.needs)}
+            files, findings = step.run(load_config([], as_overrides(settings)), inputs, Path(runtime.cwd))
         except Exception as error:
             self.error = error
             raise
+        self._results.update({name: str(path) for name, path in files.items()} | findings.model_dump())
         return runtime
 
-    def _perform(self, step: Step, volumes: dict[str, Volume]) -> None:
-        raise NotImplementedError
 
-    def _save(self, result: object, endings: dict[str, str]) -> dict[str, Path]:
-        paths = {name: self.inputs.study.subject_file(self.inputs.job.subject.id, end) for name, end in endings.items()}
-        for name, path in paths.items():
-            write_image(getattr(result, name), path, byte_step=_BYTE_STEPS.get(name))
-        return paths
-
-
-class AnalyseScan(_StepInterface):
-    """Tissues, structures and normalised maps of the baseline."""
-
-    input_spec = _StepInputs
-    output_spec = _AnatomyFiles
-    step_name = "anatomy"
-
-    def _perform(self, step: Step, volumes: dict[str, Volume]) -> None:
-        step.fingerprint = fingerprint(volumes["t1w"].data)
-        try:
-            anatomy = analyse_scan(volumes["t1w"], volumes.get("mask"), self.inputs.config)
-        except ScanError as error:
-            raise ScanError(f"{self.inputs.job.subject.baseline.t1w}: {error}") from error
-        step.measures, step.regional_gm_ml = anatomy.measures, anatomy.regional_gm_ml
-        paths = self._save(anatomy, ANATOMY_FILES)
-        self._results.update({name: str(paths[name]) for name in ANATOMY_FOR_CHANGE})
+def _make_interface(step: Step) -> type[StepInterface]:
+    name = step.function.partition(":")[2].title().replace("_", "")
+    inputs = {field: _visit_trait(step, field) for field in step.visit_fields}
+    inputs |= {field: File(exists=True, mandatory=True, desc=" or ".join(what)) for field, what in step.needs.items()}
+    for key, default in settings_of(Config(), step.settings).items():
+        inputs[key.rpartition(".")[2]] = _setting_trait(KEY_TYPES[key], default, usedefault=True, desc=key)
+    inputs["algorithm"] = traits.Enum([step.version], usedefault=True, desc="keeps Nipype's cache from outliving it")
+    outputs = {field: File(exists=True, desc=output.suffix) for field, output in step.outputs.items()}
+    for field, default in Findings():
+        outputs[field] = traits.Str() if isinstance(default, str) else traits.Dict(traits.Str)
+    # With these qualified names, MultiProc can pickle the classes.
+    members = {"__module__": __name__, "__doc__": resolve_name(step.function).__doc__, "step": step}
+    specs = {"input_spec": (BaseInterfaceInputSpec, inputs), "output_spec": (TraitedSpec, outputs)}
+    for spec, (base, fields) in specs.items():
+        members[spec] = type(spec, (base,), {"__module__": __name__, "__qualname__": f"{name}.{spec}", **fields})
+    return type(name, (StepInterface,), members)
 
 
-class MeasureChange(_StepInterface):
-    """Change from the baseline to the follow-up. It reads the baseline's saved results, whenever they were made."""
-
-    input_spec = _ChangeInputs
-    output_spec = TraitedSpec
-    step_name = "change"
-
-    def _perform(self, step: Step, volumes: dict[str, Volume]) -> None:
-        from adpipe.imaging.change import measure_change
-
-        subject = self.inputs.job.subject
-        step.fingerprint = fingerprint(volumes["followup"].data)
-        try:
-            change = measure_change(
-                volumes["t1w"],
-                volumes["followup"],
-                masks=(volumes.get("mask"), volumes.get("followup_mask")),
-                structures=load_volume(Path(self.inputs.structures)),
-                template_to_scan=load_displacement(Path(self.inputs.template_to_scan)),
-                interval_years=subject.interval_years,
-                config=self.inputs.config,
-            )
-        except PairError as error:
-            step.refusal = f"No change maps: {error}"
-        except ScanError as error:
-            raise ScanError(f"{subject.followup.t1w}: {error}") from error
-        else:
-            step.measures.update(change.measures)
-            self._save(change, CHANGE_FILES)
+INTERFACES = {name: _make_interface(step) for name, step in STEPS.items()}
+globals().update({interface.__name__: interface for interface in INTERFACES.values()})

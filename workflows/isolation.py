@@ -7,6 +7,7 @@ import multiprocessing.util
 import os
 import shutil
 import signal
+import sys
 import tempfile
 import threading
 import traceback
@@ -14,6 +15,7 @@ from collections.abc import Callable, Sequence
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from adpipe.errors import AdpipeError, ScanError
@@ -27,7 +29,7 @@ _MAX_SOCKET_FOLDER_BYTES = 70  # A socket's path holds 103 bytes on macOS and 10
 
 
 def describe(error: BaseException) -> str:
-    """One line that a user can act on."""
+    """Word an error as one line that a user can act on."""
     if isinstance(error, AdpipeError):
         text = str(error)
     elif isinstance(error, MemoryError):
@@ -133,7 +135,12 @@ class Isolator:
             if self._closed:
                 raise KeyboardInterrupt
             os.environ.update(_KEEP_FREED_MEMORY)
-            process.start()
+            # A new process would import the user's script and so run it again, unless that had a __main__ guard.
+            script, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
+            try:
+                process.start()
+            finally:
+                sys.modules["__main__"] = script
             self._running.add(process)
         in_time = wait([process.sentinel], 60 * self._time_limit_minutes)
         with self._mutex:

@@ -2,77 +2,95 @@
 
 import logging
 import time
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import closing
+from functools import partial
 from importlib import import_module
 from typing import Any
 
 from adpipe.config import Config
+from adpipe.config.loading import differences
 from adpipe.errors import ScanError
-from adpipe.study.freshness import digest
-from adpipe.study.layout import Study
+from adpipe.parallel import parallel_map
+from adpipe.study.digests import digest
+from adpipe.study.layout import StudyFolder
 from adpipe.study.locks import subject_lock
-from adpipe.study.plan import Job, stale_steps, subject_state
+from adpipe.workflows.inventory import Inventory
 from adpipe.workflows.isolation import Isolator, describe
+from adpipe.workflows.plan import Job
 from adpipe.workflows.resources import share_out
-from adpipe.workflows.steps import SUPPLIED, forget_unrequested
+from adpipe.workflows.results import SubjectResults
+from adpipe.workflows.step import Step
+from adpipe.workflows.steps import STEPS
 
 log = logging.getLogger(__name__)
 
 PRELOAD = ["adpipe.workflows.server", __name__]
+_FITS_A_WORKER = 8  # A worker takes as long to start as about eight subjects' shapes take to fit.
 
 
 def _run_subject(*arguments: Any) -> None:
-    """Named here so that only the subjects' processes import Nipype."""
+    """Call `run_subject`, so that only the subjects' processes import Nipype."""
     import_module("adpipe.workflows.subject").run_subject(*arguments)
 
 
-def record_failure(study: Study, job: Job, reason: str) -> None:
-    """An empty reason clears the last one. Hold the subject's lock."""
-    record = study.record(job.subject.id)
-    record.failure, record.attempted = reason, job.requests
-    record.write(study.record_file(job.subject.id))
-
-
-def _perform(study: Study, job: Job, config: Config, isolator: Isolator, n_threads: int) -> None:
-    forget_unrequested(study, job)
-    steps = stale_steps(study, job, study.record(job.subject.id))
-    for name in (name for name in steps if name in SUPPLIED):
-        from adpipe.workflows.supplied import bring_in
-
-        bring_in(study, job, name)
-    if steps := [name for name in steps if name not in SUPPLIED]:
-        name = digest(str(study.subject_dir(job.subject.id)))[:16]
-        isolator.call(_run_subject, study, job, config, steps, n_threads, name=name)
-
-
-def _attempt(study: Study, job: Job, config: Config, isolator: Isolator, n_threads: int) -> tuple[str, str]:
-    with subject_lock(study, job.subject.id):
-        start = time.monotonic()
+def _attempt(study: StudyFolder, job: Job, config: Config, isolator: Isolator, *options: Any) -> tuple[str, str]:
+    subject, start = job.subject.id, time.monotonic()
+    with subject_lock(study, subject):
+        results, started = SubjectResults(study, job), {}
         try:
-            _perform(study, job, config, isolator, n_threads)
+            for name in [name for name, freshness in results.freshness.items() if freshness != "done"]:
+                if STEPS[name].role == "imaging":
+                    started[name] = results.start(name)
+                else:
+                    results.run_here(name, config)
+            if started:
+                isolator.call(_run_subject, results, started, config, *options, name=digest(str(study.root), subject))
         except Exception as error:
-            log.debug("%s failed", job.subject.id, exc_info=not isinstance(error, ScanError))
+            log.debug("%s failed", subject, exc_info=not isinstance(error, ScanError))
             # A process may die while drawing its pictures, with all results in place. The report draws them again.
-            if subject_state(study, job, study.record(job.subject.id), {}).status != "ok":
-                record_failure(study, job, describe(error))
-                return job.subject.id, describe(error)
-    log.debug("%s took %.1f s", job.subject.id, time.monotonic() - start)
-    return job.subject.id, ""
+            if SubjectResults(study, job).state().status != "ok":
+                results.record_failure(describe(error))
+                return subject, describe(error)
+    log.debug("%s took %.1f s", subject, time.monotonic() - start)
+    return subject, ""
 
 
-def run_jobs(study: Study, todo: Sequence[Job], config: Config, *, jobs: int) -> Generator[tuple[str, str], None, None]:
-    """Each subject as it ends, with the reason if it failed. Scans get a process each; finished maps, a thread."""
-    study = Study(study.root.resolve())  # Nipype changes directory.
-    with_scans = sum("anatomy" in job.requests for job in todo)
+def run_jobs(
+    study: StudyFolder, todo: Sequence[Job], config: Config, *, jobs: int, then: Callable[[SubjectResults], None]
+) -> Generator[tuple[str, str], None, None]:
+    """Yield each subject as it ends, with the reason if it failed.
+
+    Scans get a process each, which ends by calling ``then``. Finished maps get a thread.
+    """
+    study = StudyFolder(study.root.resolve())  # Nipype changes directory.
+    with_scans = sum(any(STEPS[name].role == "imaging" for name in job.requests) for job in todo)
     at_once, n_threads = share_out(jobs, with_scans or len(todo), config.execution.memory_per_subject_gb)
-    needs_ants = config.longitudinal.method == "ants" and any("change" in job.requests for job in todo)
-    preload = [*PRELOAD, "ants"] if needs_ants else PRELOAD
+    preload = [*PRELOAD, then.__module__]
+    if config.longitudinal.method == "ants" and any("change" in job.requests for job in todo):
+        preload.append("ants")
     pool = ThreadPoolExecutor(at_once)
     with pool, closing(Isolator(preload, config.execution.time_limit_minutes)) as isolator:
         try:
-            attempts = [pool.submit(_attempt, study, job, config, isolator, n_threads) for job in todo]
+            attempts = [pool.submit(_attempt, study, job, config, isolator, n_threads, then) for job in todo]
             yield from (attempt.result() for attempt in as_completed(attempts))
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
+
+
+def run_on_demand(
+    step: Step, inventory: Inventory, config: Config, *, jobs: int, shard: tuple[int, int] = (0, 1)
+) -> list[str]:
+    """Bring a step up to date for the usable subjects, or shard I of N of them. Returns those with a fault."""
+    subjects = [results for results in inventory.usable.values() if results.demand(step, config)][shard[0] :: shard[1]]
+    stale = [results for results in subjects if results.freshness[step.name] != "done"]
+    overrides = tuple(differences(config, inventory.config(), step.settings))
+    run = partial(SubjectResults.run_here, name=step.name, config=config, overrides=overrides)
+    list(parallel_map(run, stale, jobs=min(jobs, len(stale) // _FITS_A_WORKER), label=step.name.capitalize()))
+    for results in stale:
+        results.look_up(step.name, results.requests[step.name])
+    faulty = {results.id: why for results in subjects if (why := results.findings(step.name).refusal)}
+    for subject, why in faulty.items():
+        log.warning("%s failed for %s. %s", step.name.capitalize(), subject, why)
+    return list(faulty)

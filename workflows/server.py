@@ -12,7 +12,7 @@ import networkx  # noqa: F401  Nipype would import it in each process.
 import nipype.pipeline.plugins  # noqa: F401
 
 from adpipe.imaging.anatomy import preload
-from adpipe.workflows import subject  # noqa: F401
+from adpipe.workflows import scans, subject  # noqa: F401
 
 preload()
 gc.freeze()  # Keeps the collector from copying the server's pages into each process.

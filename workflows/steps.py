@@ -1,149 +1,134 @@
-"""The steps of preprocessing: which a subject needs, what each depends on, and how its results are put in place."""
+"""The steps of preprocessing. A new map is one more `Step` here, with the function that it names."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator
 
-from filelock import Timeout
-
+from adpipe.atlases.template import SPACE, STRUCTURES
 from adpipe.config import Config
-from adpipe.datasets.records import Subject
-from adpipe.study import layout
-from adpipe.study.freshness import digest, file_digest, file_signature
-from adpipe.study.layout import Study
-from adpipe.study.locks import subject_lock
-from adpipe.study.plan import Job
-from adpipe.study.records import Record, Request, Step
-from adpipe.study.sidecars import remove_with_sidecars, write_sidecars
+from adpipe.config.analysis import sources_of
+from adpipe.errors import InputError
+from adpipe.workflows.step import Feature, Output, Step, pair
 
-SUPPLIED = {"gm": layout.SUPPLIED_GM, "dm": layout.SUPPLIED_DM, "labels": layout.SUPPLIED_LABELS}
-"""The steps that only bring the user's own file into the study."""
+GM = Feature("gm", "grey matter", "grey-matter map")
+DM = Feature("dm", "deformation", "deformation map", is_change=True)
+LOG_JACOBIAN = Feature("logjacobian", "volume change", "log-Jacobian map", is_change=True)
+MOMENTA = Feature("shape", "shape", "shape features", "vertices")
 
-ANATOMY_FILES = {
-    "gm": layout.GM,
-    "wm": layout.WM,
-    "csf": layout.CSF,
-    "brain_mask": layout.BRAIN_MASK,
-    "brain": layout.BRAIN,
-    "structures": layout.STRUCTURES,
-    "gm_warped": layout.GM_WARPED,
-    "gm_modulated": layout.GM_MODULATED,
-    "brain_warped": layout.BRAIN_WARPED,
-    "template_to_scan": layout.TEMPLATE_TO_SCAN,
-    "scan_to_template": layout.SCAN_TO_TEMPLATE,
+_MNI = f"space-{SPACE}_res-2"
+_ON_MAP_GRID = {"Resolution": "2 mm, 79 x 95 x 79 voxels"}
+_PICTURE = {"SkullStripped": True, "Description": "Free of shading, with white matter at 1; stored as bytes"}
+_HALFWAY = _PICTURE | {"SpatialReference": "orig", "Description": "One visit, moved halfway to the other"}
+_FRACTION, _INTENSITY = 1 / 255, 1 / 170  # A byte then reaches 1, and 1.5 times white matter.
+
+
+def _import(column: str, output: Output) -> Step:
+    module = "adpipe.workflows.supplied"
+    return Step(column, f"{module}:import_{column}", module, {"copy": output}, columns=(column,), role="import")
+
+
+SEGMENTATION = Step(
+    "segmentation",
+    "adpipe.workflows.scans:analyse_scan",
+    "adpipe.imaging.anatomy",
+    columns=("t1w", "mask"),
+    settings=("segmentation",),
+    outputs={
+        "gm": Output("label-GM_probseg.nii.gz", byte_step=_FRACTION),
+        "wm": Output("label-WM_probseg.nii.gz", byte_step=_FRACTION),
+        "csf": Output("label-CSF_probseg.nii.gz", byte_step=_FRACTION),
+        "brain_mask": Output("desc-brain_mask.nii.gz", {"Type": "Brain"}),
+        "brain": Output("desc-brain_T1w.nii.gz", _PICTURE, byte_step=_INTENSITY),
+        "structures": Output("seg-structures_dseg.nii.gz", labels=STRUCTURES),
+        "gm_warped": Output(
+            f"{_MNI}_label-GM_probseg.nii.gz",
+            _ON_MAP_GRID | {"Description": "Grey-matter fraction, unmodulated and unsmoothed"},
+            feature=GM,
+            modulated=False,
+        ),
+        "gm_modulated": Output(
+            f"{_MNI}_label-GM_desc-modulated_density.nii.gz",
+            _ON_MAP_GRID | {"Description": "Grey-matter fraction times the whole Jacobian, unsmoothed"},
+            feature=GM,
+            modulated=True,
+        ),
+        "brain_warped": Output(f"{_MNI}_desc-brain_T1w.nii.gz", _PICTURE | _ON_MAP_GRID, byte_step=_INTENSITY),
+        # BIDS names a transform for the way images travel, and adpipe for the way points do.
+        "template_to_scan": Output(f"from-T1w_to-{SPACE}_mode-image_xfm.nii.gz"),
+        "scan_to_template": Output(f"from-{SPACE}_to-T1w_mode-image_xfm.nii.gz"),
+    },
+)
+CHANGE = Step(
+    "change",
+    "adpipe.workflows.scans:measure_change",
+    "adpipe.imaging.change",
+    scope="subject",
+    visits=pair,
+    columns=("t1w", "mask"),
+    needs={"structures": ("segmentation.structures",), "template_to_scan": ("segmentation.template_to_scan",)},
+    settings=("segmentation", "longitudinal"),
+    outputs={
+        "displacement": Output("desc-displacement_change.nii.gz"),
+        "magnitude": Output(f"{_MNI}_desc-magnitude_change.nii.gz", _ON_MAP_GRID | {"Units": "mm/year"}, feature=DM),
+        "log_jacobian": Output(
+            f"{_MNI}_desc-logjacobian_change.nii.gz",
+            _ON_MAP_GRID | {"Units": "1/year", "Description": "Negative for shrinkage"},
+            feature=LOG_JACOBIAN,
+        ),
+        "before": Output("space-halfway_desc-before_T1w.nii.gz", _HALFWAY, byte_step=_INTENSITY),
+        "after": Output("space-halfway_desc-after_T1w.nii.gz", _HALFWAY, byte_step=_INTENSITY),
+    },
+)
+SHAPE = Step(
+    "shape",
+    "adpipe.workflows.surfaces:fit_shapes",
+    "adpipe.workflows.surfaces",
+    role="on demand",
+    needs={"labels": ("labels.copy", "segmentation.structures")},
+    settings=("shape.matching", "shape.structures"),
+    outputs={
+        "fits": Output("desc-shape_fits.npz", feature=MOMENTA),
+        **{
+            f"{kind}_{side}": Output(f"hemi-{side[0].upper()}_desc-{kind}.surf.gii")
+            for kind in ("hippocampus", "amygdala")
+            for side in ("left", "right")
+        },
+    },
+)
+
+STEPS = {
+    step.name: step
+    for step in (
+        _import("gm", Output("desc-supplied_density.nii.gz", feature=GM)),
+        _import("dm", Output("desc-supplied_change.nii.gz", feature=DM)),
+        _import("labels", Output("desc-supplied_dseg.nii.gz")),
+        SEGMENTATION,
+        CHANGE,
+        SHAPE,
+    )
 }
-CHANGE_FILES = {
-    "displacement": layout.DISPLACEMENT,
-    "magnitude": layout.MAGNITUDE,
-    "log_jacobian": layout.LOG_JACOBIAN,
-    "before": layout.BEFORE,
-    "after": layout.AFTER,
-}
-_ENDINGS = {name: [ending] for name, ending in SUPPLIED.items()}
-_ENDINGS |= {"anatomy": list(ANATOMY_FILES.values()), "change": list(CHANGE_FILES.values())}
+"""In the order of running. Of two steps with one feature, the earlier gives it; of two with one measure, the later."""
+FEATURES = {out.feature.name: out.feature for step in STEPS.values() for out in step.outputs.values() if out.feature}
 
 
-class Source(NamedTuple):
-    path: Path
-    orientation: str | None
+def providers(feature: str, modulated: bool = True) -> Iterator[tuple[Step, str]]:
+    """Yield each step that can give a feature, with the name of that output, the preferred one first."""
+    for step in STEPS.values():
+        for name, output in step.outputs.items():
+            if output.feature == FEATURES[feature] and output.modulated in (None, modulated):
+                yield step, name
 
 
-def sources(subject: Subject) -> dict[str, dict[str, Source]]:
-    """The images that each of the subject's steps depends on, by role."""
-    first, second = subject.baseline, subject.followup
-    steps = {name: {name: Source(path, first.orientation)} for name in SUPPLIED if (path := getattr(first, name))}
-    if first.t1w:
-        roles = {"t1w": first.t1w, "mask": first.mask}
-        steps["anatomy"] = {role: Source(path, first.orientation) for role, path in roles.items() if path}
-        if second and second.t1w:
-            roles = {"followup": second.t1w, "followup_mask": second.mask}
-            later = {role: Source(path, second.orientation) for role, path in roles.items() if path}
-            steps["change"] = steps["anatomy"] | later
-    return steps
+def features_of(sets: Iterable[str]) -> list[str]:
+    """List the features that these entries of ``features.sets`` draw on, in the order of `FEATURES`."""
+    wanted = {feature for name in sets for feature in sources_of(name)}
+    return [feature for feature in FEATURES if feature in wanted]
 
 
-def _settings(name: str, config: Config) -> list[Any]:
-    # The imaging code is imported late, since a cohort of finished maps never needs it.
-    if name == "anatomy":
-        from adpipe.imaging import anatomy
-
-        return [anatomy.ALGORITHM_VERSION, config.segmentation]
-    if name == "change":
-        from adpipe.imaging import change
-
-        return [*_settings("anatomy", config), change.ALGORITHM_VERSION, config.longitudinal]
-    return []
-
-
-def _each(identify: Callable[[Path], str], images: dict[str, Source]) -> dict[str, str]:
-    def attempt(path: Path) -> str:
-        try:
-            return identify(path)
-        except OSError:
-            return "unreadable"  # Reading it as an image gives the message.
-
-    return {role: attempt(source.path) for role, source in images.items()}
-
-
-def plan_job(subject: Subject, config: Config) -> Job:
-    requests = {}
-    for name, images in sources(subject).items():
-        orientations = {role: source.orientation for role, source in images.items()}
-        interval_years = subject.interval_years if name == "change" else None
-        settings = digest(_settings(name, config), orientations, interval_years)
-        requests[name] = Request(settings=settings, signature=digest(_each(file_signature, images)))
-    return Job(subject=subject, requests=requests)
-
-
-def step_key(job: Job, name: str) -> str:
-    return digest(job.requests[name].settings, _each(file_digest, sources(job.subject)[name]))
-
-
-def accept_unchanged_files(study: Study, job: Job) -> None:
-    """Inputs that were only touched, copied or moved leave a step up to date."""
-
-    def redated(record: Record) -> list[str]:
-        pairs = ((name, record.steps[name].request, now) for name, now in job.requests.items() if name in record.steps)
-        return [name for name, then, now in pairs if then != now and then.settings == now.settings]
-
-    subject = job.subject.id
-    if job.subject.problem or not redated(study.record(subject)):
-        return
-    with suppress(Timeout), subject_lock(study, subject).acquire(blocking=False):  # Else a shard is redoing it.
-        record = study.record(subject)
-        for name in redated(record):
-            if record.steps[name].key == step_key(job, name):
-                record.steps[name].request = job.requests[name]
-        record.write(study.record_file(subject))
-
-
-def forget_steps(study: Study, subject: str, names: list[str]) -> None:
-    """Withdraw the steps' record first and their files second, so that a kill leaves nothing vouched for."""
-    record = study.record(subject)
-    for name in names:
-        if record.steps.pop(name, None):
-            record.write(study.record_file(subject))
-        for ending in _ENDINGS[name]:
-            remove_with_sidecars(study.subject_file(subject, ending))
-
-
-def forget_unrequested(study: Study, job: Job) -> None:
-    """Remove, for instance, the change maps of a follow-up that has left the manifest."""
-    forget_steps(study, job.subject.id, [name for name in _ENDINGS if name not in job.requests])
-
-
-@contextmanager
-def performing(study: Study, job: Job, name: str) -> Iterator[Step]:
-    """Write the step's files and fill in the `Step` inside this block. Only its end records the step as done."""
-    subject = job.subject.id
-    forget_steps(study, subject, [name])
-    step = Step(request=job.requests[name], key=step_key(job, name))
-    yield step
-    written = {ending: study.subject_file(subject, ending) for ending in _ENDINGS[name] if not step.refusal}
-    for ending, path in written.items():
-        write_sidecars(path, ending)
-        step.files[ending] = path.stat().st_size
-    record = study.record(subject)
-    record.steps[name] = step
-    record.write(study.record_file(subject))
+def require_known_features(config: Config) -> Config:
+    """Return ``config``, unless ``features.sets`` names something that no step makes."""
+    for name in config.features.sets:
+        if len(features_of([name])) != len(sources_of(name)):
+            raise InputError(
+                f"features.sets cannot be {name!r}: give joint, or one of {', '.join(FEATURES)}, "
+                "or several different ones joined by +."
+            )
+    return config

@@ -1,48 +1,54 @@
 """Users' own maps and segmentations: checked and copied into the study, unchanged, so that it can be moved."""
 
-import shutil
 import threading
+from pathlib import Path
 
 import numpy as np
 
 from adpipe.atlases.template import structure_volumes_ml
+from adpipe.config import Config
 from adpipe.datasets.duplicates import fingerprint
 from adpipe.errors import ScanError
 from adpipe.features.maps import require_coverage
 from adpipe.geometry.files import load_volume
 from adpipe.geometry.volume import Volume
-from adpipe.study.files import atomic
-from adpipe.study.layout import Study
-from adpipe.study.plan import Job
-from adpipe.workflows.images import write_image
-from adpipe.workflows.steps import SUPPLIED, Source, performing, sources
+from adpipe.workflows.step import Findings
 
+ALGORITHM_VERSION = 1
 _ONE_AT_A_TIME = threading.Lock()  # Without OpenMP or TBB, numba aborts when two threads run parallel kernels.
+_ROUNDING = 0.01  # Labels stored as scaled floats miss a whole number by far less than this.
 
 
-def _as_labels(volume: Volume, source: Source) -> Volume:
-    labels = np.rint(volume.data).astype("i4")
-    if np.abs(labels - volume.data).max() > 0.01:
-        raise ScanError(f"{source.path} holds fractions, so it is no segmentation. Give a file such as aseg.mgz.")
-    return volume.with_data(labels.astype(np.result_type(*map(np.min_scalar_type, (labels.min(), labels.max())))))
+def _load(path: Path, orientation: str | None) -> tuple[Volume, Findings]:
+    volume = load_volume(path, orientation)
+    if volume.data.min() == volume.data.max():
+        raise ScanError(f"{path} is empty: all its voxels have one value, or none. Make it again.")
+    return volume, Findings(fingerprint=fingerprint(volume.data))
 
 
-def bring_in(study: Study, job: Job, name: str) -> None:
-    source = sources(job.subject)[name][name]
-    copy = study.subject_file(job.subject.id, SUPPLIED[name])
-    with performing(study, job, name) as step:
-        volume = load_volume(*source)
-        if volume.data.min() == volume.data.max():
-            raise ScanError(f"{source.path} is empty: all its voxels have one value, or none. Make it again.")
-        step.fingerprint = fingerprint(volume.data)
-        if name == "labels":
-            volume = _as_labels(volume, source)
-            step.measures = {name: ml for name, ml in structure_volumes_ml(volume).items() if ml}
-        else:
-            with _ONE_AT_A_TIME:
-                require_coverage(volume.grid, source.path)
-        if source.path.name.endswith(".nii.gz") and not source.orientation:
-            with atomic(copy) as partial:
-                shutil.copyfile(source.path, partial)
-        else:
-            write_image(volume, copy)
+def _copy(path: Path, orientation: str | None, volume: Volume) -> dict[str, Path | Volume]:
+    return {"copy": path if path.name.endswith(".nii.gz") and not orientation else volume}
+
+
+def import_gm(config: Config, gm: Path, orientation: str | None) -> tuple[dict, Findings]:
+    """Check and copy a grey-matter map that is in MNI space already."""
+    volume, findings = _load(gm, orientation)
+    with _ONE_AT_A_TIME:
+        require_coverage(volume.grid, gm)
+    return _copy(gm, orientation, volume), findings
+
+
+def import_dm(config: Config, dm: Path, orientation: str | None) -> tuple[dict, Findings]:
+    """Check and copy a deformation map that is in MNI space already."""
+    return import_gm(config, dm, orientation)
+
+
+def import_labels(config: Config, labels: Path, orientation: str | None) -> tuple[dict, Findings]:
+    """Check and copy a segmentation in FreeSurfer's ids, and measure its structures."""
+    volume, findings = _load(labels, orientation)
+    ids = np.rint(volume.data).astype("i4")
+    if np.abs(ids - volume.data).max() > _ROUNDING:
+        raise ScanError(f"{labels} holds fractions, so it is no segmentation. Give a file such as aseg.mgz.")
+    volume = volume.with_data(ids.astype(np.result_type(*map(np.min_scalar_type, (ids.min(), ids.max())))))
+    findings.measures = {name: ml for name, ml in structure_volumes_ml(volume).items() if ml}
+    return _copy(labels, orientation, volume), findings

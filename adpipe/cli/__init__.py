@@ -3,7 +3,7 @@
 import click
 
 from adpipe import __version__
-from adpipe.cli import analysis, inspection, pipeline
+from adpipe.cli import inspection, pipeline
 from adpipe.cli.group import Adpipe
 
 
@@ -26,5 +26,5 @@ def main() -> None:
     """
 
 
-for _command in (*pipeline.COMMANDS, *analysis.COMMANDS, *inspection.COMMANDS):
+for _command in (*pipeline.COMMANDS, *inspection.COMMANDS):
     main.add_command(_command)

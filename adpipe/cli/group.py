@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from adpipe.cli.logs import to_terminal
+from adpipe.api.logs import to_terminal
 from adpipe.errors import AdpipeError
 
 log = logging.getLogger(__name__)
@@ -18,7 +18,6 @@ def _explain(error: Exception) -> str:
         return str(error)
     from adpipe.workflows.isolation import describe
 
-    log.debug("The command stopped", exc_info=True)
     return describe(error)
 
 
@@ -31,7 +30,7 @@ class Adpipe(click.Group):
         return super().parse_args(ctx, ["bids-app", *args] if is_bids_app else args)
 
     def invoke(self, ctx: click.Context) -> Any:
-        """A command returns how many subjects failed."""
+        """Run a command, and turn its number of failed subjects, or its error, into an exit status."""
         ctx.with_resource(to_terminal())
         # A scheduler's SIGTERM unwinds as Ctrl-C does, which stops the subjects' processes and removes scratch.
         previous = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))

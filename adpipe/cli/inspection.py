@@ -1,4 +1,4 @@
-"""The commands that only tell."""
+"""The commands that print information and change no study."""
 
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from adpipe.cli.options import Words
 @options.tasks
 @options.settings
 @options.jobs
-def check(input: Path, write_manifest: Path | None, tasks: Words, sources: Words, overrides: Words, jobs: int) -> None:
+def check(input: Path, write_manifest: Path | None, tasks: Words, config: Words, overrides: Words, jobs: int) -> None:
     """Say what INPUT holds, how visits pair, and what is wrong.
 
     Nothing is processed.
@@ -24,35 +24,36 @@ def check(input: Path, write_manifest: Path | None, tasks: Words, sources: Words
     Example:
       adpipe check ADNI-download --write-manifest manifest.csv
     """
+    from adpipe.api import check as stage
     from adpipe.config.loading import load_config
-    from adpipe.stages import check as stage
+    from adpipe.workflows.steps import require_known_features
 
-    text, exit_status = stage.check(input, load_config(sources, overrides), tasks=tasks, write_manifest=write_manifest)
+    settings = require_known_features(load_config(config, overrides))
+    text, exit_status = stage.check(input, settings, tasks=tasks, write_manifest=write_manifest)
     click.echo(text)
     click.get_current_context().exit(exit_status)
 
 
 @click.command()
 @options.study
-def status(root: Path) -> None:
-    """List what is done, failed and pending.
+def status(study: Path) -> None:
+    """List what is done, failed, pending and stale.
 
     \b
     Example:
       adpipe status study
     """
-    from adpipe.stages import status as stage
-    from adpipe.study.dataset import require_study
-    from adpipe.study.layout import Study
+    from adpipe.api.migrations import require_inventory
+    from adpipe.api.status import status_text
+    from adpipe.study.layout import StudyFolder
 
-    require_study(Study(root))
-    click.echo(stage.status(Study(root)))
+    click.echo(status_text(require_inventory(StudyFolder(study))))
 
 
 @click.command()
 @click.argument("preset", required=False, shell_complete=options.complete_config)
 @options.settings
-def config(preset: str | None, sources: Words, overrides: Words) -> None:
+def config(preset: str | None, config: Words, overrides: Words) -> None:
     """Print every setting with its help, as YAML.
 
     \b
@@ -61,8 +62,10 @@ def config(preset: str | None, sources: Words, overrides: Words) -> None:
     """
     from adpipe.config.loading import load_config
     from adpipe.config.yaml_text import commented_yaml
+    from adpipe.workflows.steps import require_known_features
 
-    click.echo(commented_yaml(load_config([preset, *sources] if preset else sources, overrides)).encode(), nl=False)
+    settings = require_known_features(load_config([preset, *config] if preset else config, overrides))
+    click.echo(commented_yaml(settings).encode(), nl=False)
 
 
 @click.command()

@@ -66,7 +66,7 @@ def _all(*decorators: Callable) -> Callable[[Any], Any]:
 
 
 input_path = click.argument("input", type=PATH)
-study = click.argument("root", metavar="STUDY", type=FOLDER)
+study = click.argument("study", type=FOLDER)
 overrides = click.option(
     "--set",
     "overrides",
@@ -78,7 +78,7 @@ overrides = click.option(
 settings = _all(
     click.option(
         "--config",
-        "sources",
+        "config",
         metavar="FILE_OR_PRESET",
         multiple=True,
         shell_complete=complete_config,
@@ -103,6 +103,7 @@ tasks = click.option(
     multiple=True,
     help="Groups to compare, the positive one first. Repeatable. Default: each other diagnosis against CN.",
 )
+add = click.option("--add", is_flag=True, help="Keep the study's subjects whom INPUT does not list.")
 slurm = click.option("--slurm", is_flag=True, help="Submit the work to SLURM, and return at once.")
 shard = click.option(
     "--shard", metavar="I/N", callback=_parse_shard, help="Only every Nth subject, from the Ith; I counts from 0."
@@ -118,6 +119,6 @@ labels = _all(
         callback=lambda ctx, param, named: ctx.meta.update({"adpipe.labels": named}),
         help="Only these subjects, with or without sub-.",
     ),
-    click.argument("labels", metavar="", nargs=-1, callback=_with_bare_labels),
+    click.argument("participants", metavar="", nargs=-1, callback=_with_bare_labels),
 )
 group_analysis = _all(study, tasks, settings, jobs)

@@ -1,70 +1,50 @@
-"""The commands that start from scans."""
+"""The commands that write. Each passes its arguments to the function of the same name in `adpipe.api.commands`."""
 
 import os
+from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 import click
 
 from adpipe.cli import options
-from adpipe.cli.options import Words
+
+
+def _call(function: str, **arguments: Any) -> int:
+    """Run a command, and return how many subjects failed."""
+    return len(getattr(import_module("adpipe.api.commands"), function)(**arguments).failed)
 
 
 @click.command()
 @options.study
 @options.settings
 @options.jobs
-def demo(root: Path, sources: Words, overrides: Words, jobs: int) -> int:
+def demo(**arguments: Any) -> int:
     """Run every stage on a small simulated cohort.
 
     \b
     Example:
       adpipe demo demo-study
     """
-    from adpipe.cli.session import working_on
-    from adpipe.stages import run as stages
-    from adpipe.stages.demo import DEMO_SETTINGS
-    from adpipe.stages.demo_study import simulate_into
-    from adpipe.study.layout import Study
-    from adpipe.study.settings import study_config
-
-    study = Study(root)
-    config = study_config(study, sources, overrides, base=DEMO_SETTINGS)
-    with working_on(study):
-        cohort = stages.read_for_analysis(simulate_into(study, config, jobs=jobs), config, ())
-        return stages.run(cohort, study, config, tasks=(), jobs=jobs)
+    return _call("demo", **arguments)
 
 
 @click.command()
 @options.input_path
 @options.study
 @options.tasks
+@options.add
 @options.settings
 @options.jobs
 @options.slurm
-def run(input: Path, root: Path, tasks: Words, sources: Words, overrides: Words, jobs: int, slurm: bool) -> int:
+def run(**arguments: Any) -> int:
     """Run every stage in order, skipping what is up to date.
 
     \b
     Example:
       adpipe run manifest.csv study --task AD-vs-CN --config fast
     """
-    from adpipe.cli.session import working_on
-    from adpipe.stages import cluster
-    from adpipe.stages import run as stages
-    from adpipe.stages.preprocess import make_plan
-    from adpipe.study.dataset import require_apart
-    from adpipe.study.layout import Study
-    from adpipe.study.settings import study_config
-
-    study = Study(root)
-    require_apart(input, study)
-    config = study_config(study, sources, overrides)
-    cohort = stages.read_for_analysis(input, config, tasks)
-    with working_on(study, shared=slurm, reports=not slurm):
-        if not slurm:
-            return stages.run(cohort, study, config, tasks=tasks, jobs=jobs)
-        make_plan(cohort, study, config)
-        return cluster.submit("run", study, config, tasks=tasks)
+    return _call("run", **arguments)
 
 
 @click.command()
@@ -72,45 +52,110 @@ def run(input: Path, root: Path, tasks: Words, sources: Words, overrides: Words,
 @options.study
 @options.labels
 @options.shard
+@options.add
 @options.settings
 @options.jobs
 @options.slurm
-def preprocess(
-    input: Path,
-    root: Path,
-    labels: Words,
-    shard: tuple[int, int] | None,
-    sources: Words,
-    overrides: Words,
-    jobs: int,
-    slurm: bool,
-) -> int:
+def preprocess(**arguments: Any) -> int:
     """Turn scans into maps, and write the quality pages.
 
     \b
     Examples:
       adpipe preprocess manifest.csv study
+      adpipe preprocess new-people.csv study --add
       adpipe preprocess bids-folder study --participant-label 01 02
       adpipe preprocess manifest.csv study --slurm --set slurm.partition=short
     """
-    from adpipe.cli.session import working_on
-    from adpipe.datasets.read import read_cohort
-    from adpipe.stages import cluster
-    from adpipe.stages.preprocess import Selection, make_plan, preprocess_cohort
-    from adpipe.study.dataset import require_apart
-    from adpipe.study.layout import Study
-    from adpipe.study.settings import study_config
+    return _call("preprocess", **arguments)
 
-    study, selection = Study(root), Selection(labels, shard)
-    require_apart(input, study)
-    config = study_config(study, sources, overrides)
-    cohort = read_cohort(input, config.cohort)
-    selection.among([subject.id for subject in cohort.subjects])  # Refuses an unknown label before a folder is made.
-    with working_on(study, shared=slurm or selection.is_partial, reports=not slurm):
-        if not slurm:
-            return preprocess_cohort(cohort, study, config, jobs=jobs, selection=selection)
-        make_plan(cohort, study, config)
-        return cluster.submit("preprocess", study, config, selection=selection)
+
+@click.command("extract-patches")
+@options.group_analysis
+def extract_patches(**arguments: Any) -> int:
+    """Find the patches in which the groups differ.
+
+    The splits are drawn. One pool is found in each training fold, and one on everybody, for the final model.
+
+    \b
+    Example:
+      adpipe extract-patches study --task AD-vs-CN
+    """
+    return _call("extract_patches", **arguments)
+
+
+@click.command()
+@options.group_analysis
+def classify(**arguments: Any) -> int:
+    """Select patches, learn the metric, and validate.
+
+    The final model is saved. Patches are extracted first if they are missing or stale.
+
+    \b
+    Example:
+      adpipe classify study --task AD-vs-CN --set validation.repeats=10
+    """
+    return _call("classify", **arguments)
+
+
+@click.command()
+@options.group_analysis
+@options.slurm
+def shape(**arguments: Any) -> int:
+    """Compare hippocampus and amygdala shapes by LDDMM.
+
+    \b
+    Example:
+      adpipe shape study --task AD-vs-CN --set shape.method=pairwise
+    """
+    return _call("compare_shapes", **arguments)
+
+
+@click.command()
+@click.argument("model", type=options.PATH)
+@options.input_path
+@click.argument("out", type=options.FOLDER)
+@options.settings
+@options.jobs
+def predict(**arguments: Any) -> int:
+    """Apply a model to new people.
+
+    Their scans are preprocessed with the model's own settings, and the result is OUT/predictions.tsv.
+
+    \b
+    Example:
+      adpipe predict study/AD-vs-CN/model.adpipe new-people.csv predictions
+    """
+    return _call("predict", **arguments)
+
+
+@click.command()
+@options.study
+@click.argument("subjects", metavar="ID...", nargs=-1, required=True)
+@click.option("--reason", default="Excluded by the user.", help="Shown in subjects.tsv and the report.")
+@click.option("--undo", is_flag=True, help="Take the subjects back in.")
+def exclude(**arguments: Any) -> int:
+    """Leave subjects out of later analyses. Their files are kept.
+
+    \b
+    Example:
+      adpipe exclude study 007 012 --reason "moved in the scanner"
+    """
+    _call("exclude", **arguments)
+    click.echo("Run the analysis again to bring its results up to date.")
+    return 0
+
+
+@click.command()
+@options.study
+@options.jobs
+def report(**arguments: Any) -> int:
+    """Bring report.html up to date, as every command that changes a study does.
+
+    \b
+    Example:
+      adpipe report study
+    """
+    return _call("report", **arguments)
 
 
 @click.command("bids-app", hidden=True)
@@ -121,9 +166,7 @@ def preprocess(
 @options.tasks
 @options.settings
 @options.jobs
-def bids_app(
-    input: Path, root: Path, level: str, labels: Words, tasks: Words, sources: Words, overrides: Words, jobs: int
-) -> int:
+def bids_app(level: str, participants: options.Words, tasks: options.Words, **arguments: Any) -> int:
     """The BIDS App form: participant preprocesses, and group analyses those who have been preprocessed.
 
     \b
@@ -131,20 +174,10 @@ def bids_app(
       adpipe bids-folder study participant --participant_label 01 02
     """
     if level == "participant":
-        return click.get_current_context().invoke(
-            preprocess, input=input, root=root, labels=labels, sources=sources, overrides=overrides, jobs=jobs
-        )
-    if labels:
+        return _call("preprocess", participants=participants, **arguments)
+    if participants:
         raise click.UsageError("The group level takes everybody. `adpipe exclude` leaves a subject out.")
-    from adpipe.cli.session import analysing
-    from adpipe.stages import run as stages
-    from adpipe.stages.preprocess import make_plan
-    from adpipe.study.layout import Study
-
-    study = Study(root)
-    with analysing(study, sources, overrides) as config:
-        make_plan(stages.read_for_analysis(input, config, tasks), study, config)  # Diagnoses may have changed since.
-        return stages.gather_and_analyse(study, config, tasks=tasks, jobs=jobs)
+    return _call("run_group_level", tasks=tasks, **arguments)
 
 
 @click.command("cluster-job", hidden=True)
@@ -152,18 +185,11 @@ def bids_app(
 @click.argument("name")
 @click.argument("part")
 @options.jobs
-def cluster_job(root: Path, name: str, part: str, jobs: int) -> int:
-    """What --slurm queues."""
-    from adpipe.cli.session import working_on
-    from adpipe.stages import cluster
-    from adpipe.study.layout import Study
+def cluster_job(study: Path, name: str, part: str, jobs: int) -> int:
+    """Do one job that --slurm has queued."""
+    from adpipe.api.cluster import run_job
 
-    study = Study(root)
-    submission = cluster.Submission.read(study, name)
-    with working_on(study, shared=part != "group", reports=part == "group"):
-        if part == "group":
-            return cluster.run_group_job(submission, study, jobs=jobs)
-        return cluster.run_array_task(submission, study, part, int(os.environ["SLURM_ARRAY_TASK_ID"]), jobs=jobs)
+    return len(run_job(study, name, part, int(os.environ.get("SLURM_ARRAY_TASK_ID", 0)), jobs))
 
 
-COMMANDS = (demo, run, preprocess, bids_app, cluster_job)
+COMMANDS = (demo, run, preprocess, extract_patches, classify, shape, predict, exclude, report, bids_app, cluster_job)

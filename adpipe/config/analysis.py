@@ -1,22 +1,25 @@
 """Features, classifiers and validation."""
 
+from collections.abc import Sequence
 from typing import Annotated, Literal
 
-from pydantic import Field, field_validator
+from pydantic import Field, StringConstraints, field_validator
 
 from adpipe.config.section import Section
 
-CHANGE_MAPS = ("dm", "logjacobian")
-SOURCES = ("gm", *CHANGE_MAPS, "shape")
-FeatureSet = Literal["gm", "dm", "logjacobian", "shape", "joint", "gm+logjacobian", "gm+shape", "joint+shape"]
 Classifier = Literal[
     "knn", "ml-tps", "rbf-svm", "voxel-svm", "region-svm", "patch-svm", "nca", "itml", "lmnn", "mm-lmnn", "plml", "mmc"
 ]
 
 
 def sources_of(feature_set: str) -> list[str]:
-    """The maps, and shape, that a feature set draws on."""
+    """Split an entry of ``features.sets`` into the features that it draws on."""
     return feature_set.replace("joint", "gm+dm").split("+")
+
+
+def fullest(feature_sets: Sequence[str]) -> str:
+    """Pick the first of the feature sets that draw on the most features."""
+    return max(feature_sets, key=lambda name: len(sources_of(name)))
 
 
 class MapsConfig(Section):
@@ -74,8 +77,11 @@ class ConfoundsConfig(Section):
 class FeaturesConfig(Section):
     """From maps to candidate features."""
 
-    sets: tuple[FeatureSet, ...] = Field(default=("gm", "dm", "joint"), min_length=1)
-    """What to classify; joint is gm and dm. All sets use the same subjects: those who have everything listed."""
+    sets: tuple[Annotated[str, StringConstraints(to_lower=True)], ...] = Field(
+        default=("gm", "dm", "joint"), min_length=1
+    )
+    """What to classify: gm, dm, logjacobian or shape, or several joined by +; joint is gm+dm. All sets use the same
+    subjects: those who have everything listed."""
 
     shape_components: int = Field(default=20, ge=1)
     """Principal components of shape that are offered to the wrapper, in sets that include shape."""

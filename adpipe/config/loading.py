@@ -1,7 +1,10 @@
 """Settings from presets, files and the command line. Each overrides only the keys it names."""
 
-from collections.abc import Iterator, Sequence
+import json
+from collections.abc import Iterator, Mapping, Sequence
 from difflib import SequenceMatcher
+from functools import cache, reduce
+from operator import getitem
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, get_args, get_origin
 
@@ -120,10 +123,52 @@ def _explain(error: ValidationError, given: dict[str, _Given]) -> Iterator[str]:
             yield f"{given[key].origin}: {key} cannot be {shown}: {cause}."
 
 
+@cache
+def settings_of(config: Config, sections: tuple[str, ...]) -> dict[str, Any]:
+    """Pick the settings at or below some dotted names, as JSON values by dotted key."""
+    settings = {}
+    for key in (key for key in KEY_TYPES if any(f"{key}.".startswith(f"{section}.") for section in sections)):
+        settings[key] = reduce(getitem, key.split("."), config.model_dump(mode="json", include={key.split(".")[0]}))
+    return settings
+
+
+def as_overrides(settings: Mapping[str, Any]) -> list[str]:
+    """Write settings by dotted key in the form that ``--set`` takes."""
+    return [
+        f"{key}={value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"
+        for key, value in settings.items()
+    ]
+
+
+def differences(config: Config, base: Config, sections: tuple[str, ...]) -> list[str]:
+    """List the overrides that take ``base`` to ``config``, within some sections."""
+    usual = settings_of(base, sections)
+    return as_overrides({key: value for key, value in settings_of(config, sections).items() if value != usual[key]})
+
+
 def load_config(
     sources: Sequence[str | Path] = (), overrides: Sequence[str] = (), *, base: Sequence[str] = ()
 ) -> Config:
-    """The defaults, then ``base``, each preset or file, and each ``key.path=value``. Raises all problems at once."""
+    """Build the settings from the defaults, presets, files and single values. Later ones win.
+
+    Parameters
+    ----------
+    sources : sequence of str or Path
+        Names of presets, such as ``"fast"``, or YAML files.
+    overrides : sequence of str
+        Single settings, each as ``"key.path=value"``.
+    base : sequence of str
+        Single settings that lie beneath ``sources``.
+
+    Returns
+    -------
+    Config
+
+    Raises
+    ------
+    InputError
+        With every problem found.
+    """
     given: dict[str, _Given] = {}
     problems: list[str] = []
     layers: list[tuple[Any, Any, str]] = [(_assignment, text, "adpipe") for text in base]

@@ -64,9 +64,9 @@ def _centred(*parts: np.ndarray) -> np.ndarray:
     return columns - columns.mean(axis=0)
 
 
-def _evident_effect(X: np.ndarray, truth: np.ndarray, nuisance: np.ndarray) -> np.ndarray:
+def _evident_effect(X: np.ndarray, y: np.ndarray, nuisance: np.ndarray) -> np.ndarray:
     """The group's effect on each centred column, or 0 where it could be chance."""
-    predictors = _centred(nuisance, truth)
+    predictors = _centred(nuisance, y)
     solver = np.linalg.pinv(predictors)
     coefficients = solver @ X
     freedom = len(X) - predictors.shape[1] - 1
@@ -74,12 +74,12 @@ def _evident_effect(X: np.ndarray, truth: np.ndarray, nuisance: np.ndarray) -> n
     return coefficients[-1] * (np.abs(coefficients[-1]) > -special.stdtrit(freedom, _PROTECTED_P / 2) * error)
 
 
-def fit_adjustment(X: np.ndarray, training: pd.DataFrame, truth: np.ndarray, design: Design) -> Adjustment:
+def fit_adjustment(X: np.ndarray, training: pd.DataFrame, y: np.ndarray, design: Design) -> Adjustment:
     """From the training subjects' features, covariates and groups."""
     mean = X.mean(axis=0, dtype=float)
     centred, nuisance, columns = X - mean, _centred(design.nuisance(training)), design.columns(training)
     floor = 1e-6 * np.abs(mean) + 1e-12  # Rounding in float32.
-    unexplained = centred - _centred(truth) * _evident_effect(centred, truth, nuisance)
+    unexplained = centred - _centred(y) * _evident_effect(centred, y, nuisance)
     coefficients = np.linalg.pinv(nuisance) @ unexplained
     slopes, pooled = coefficients[: columns.shape[1]], (unexplained - nuisance @ coefficients).std(axis=0)
 
@@ -99,15 +99,13 @@ def fit_adjustment(X: np.ndarray, training: pd.DataFrame, truth: np.ndarray, des
     )
 
 
-def adjust_gram(
-    gram: np.ndarray, table: pd.DataFrame, train: np.ndarray, truth: np.ndarray, design: Design
-) -> np.ndarray:
-    """Everybody's inner products as if the mean, covariates and sites had been regressed out of each voxel.
+def adjust_gram(gram: np.ndarray, table: pd.DataFrame, train: np.ndarray, y: np.ndarray, design: Design) -> np.ndarray:
+    """Give everybody's inner products as if the mean, covariates and sites had been regressed out of each coordinate.
 
-    ``truth`` is that of the ``train`` rows. The protected group effect is shrunk by James and Stein's rule.
+    ``y`` is that of the ``train`` rows. The protected group effect is shrunk by James and Stein's rule.
     """
     training, inner = table.iloc[train], gram[np.ix_(train, train)]
-    predictors = np.column_stack([np.ones(len(train)), design.nuisance(training), truth])
+    predictors = np.column_stack([np.ones(len(train)), design.nuisance(training), y])
     solver = np.linalg.pinv(predictors)
     effect = solver[-1]
     noise = (np.trace(inner) - np.sum(solver @ inner * predictors.T)) / (len(train) - predictors.shape[1])
@@ -120,6 +118,6 @@ def adjust_gram(
     fit = np.linalg.pinv(
         np.column_stack([applied[train, : applied.shape[1] - sites.shape[1]], centred_sites[train]]), 1e-10
     )
-    fit -= protected * np.outer(fit @ (truth - truth.mean()), effect)
+    fit -= protected * np.outer(fit @ (y - y.mean()), effect)
     half = gram - applied @ (fit @ gram[train])
     return half - (half[:, train] @ fit.T) @ applied.T

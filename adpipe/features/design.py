@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from adpipe.config.analysis import CHANGE_MAPS, ConfoundsConfig
+from adpipe.config.analysis import ConfoundsConfig
 from adpipe.features.arrays import Array, Fitted
 from adpipe.learning.scores import METRICS, metrics
 
@@ -57,6 +57,10 @@ class Design(Fitted):
     sites: list[str]
     """Those large enough to harmonise."""
 
+    @property
+    def names(self) -> list[str]:
+        return [covariate.name for covariate in self.covariates]
+
     def columns(self, table: pd.DataFrame) -> np.ndarray:
         return np.hstack([np.empty((len(table), 0)), *(covariate(table) for covariate in self.covariates)])
 
@@ -80,10 +84,10 @@ def _full_rank(*parts: np.ndarray) -> bool:
     return bool(lengths.min() > 1e-9 and np.linalg.matrix_rank(centred / lengths, tol=1e-3) == columns.shape[1])
 
 
-def _defines_groups(columns: np.ndarray, truth: np.ndarray, config: ConfoundsConfig) -> bool:
-    predictors = np.column_stack([np.ones(len(truth)), columns])
-    fitted = predictors @ np.linalg.lstsq(predictors, truth.astype(float), rcond=None)[0]
-    return metrics(truth, fitted.round(9))[METRICS.index("auc")] >= config.defining_auc
+def _defines_groups(columns: np.ndarray, y: np.ndarray, config: ConfoundsConfig) -> bool:
+    predictors = np.column_stack([np.ones(len(y)), columns])
+    fitted = predictors @ np.linalg.lstsq(predictors, y.astype(float), rcond=None)[0]
+    return metrics(y, fitted.round(9))[METRICS.index("auc")] >= config.defining_auc
 
 
 def usable(training: pd.DataFrame, names: Sequence[str]) -> list[str]:
@@ -91,14 +95,13 @@ def usable(training: pd.DataFrame, names: Sequence[str]) -> list[str]:
     return [name for name in dict.fromkeys(names) if name in training and training[name].nunique() > 1]
 
 
-def covariate_names(source: str, config: ConfoundsConfig) -> tuple[str, ...]:
-    return config.covariates + (config.change_covariates if source in CHANGE_MAPS else ())
-
-
 def choose_design(
-    training: pd.DataFrame, truth: np.ndarray, names: Sequence[str], config: ConfoundsConfig
+    training: pd.DataFrame, y: np.ndarray, names: Sequence[str], config: ConfoundsConfig, *, always: Sequence[str] = ()
 ) -> tuple[Design, dict[str, str]]:
-    """What to remove, and why each of the others is left in."""
+    """Choose what to remove, and say why each other covariate is left in.
+
+    One that all but defines the groups is left in, unless it is among ``always``.
+    """
     design, left_in = Design(covariates=[], sites=[]), dict[str, str]()
     if not config.remove:
         return design, left_in
@@ -107,20 +110,20 @@ def choose_design(
         by_site = Design(covariates=[], sites=sorted(map(str, counts.index[counts >= config.min_site_size])))
         if not by_site.sites:
             left_in["site"] = f"has no site of {config.min_site_size} training subjects"
-        elif _defines_groups(sites := by_site.nuisance(training), truth, config) or not _full_rank(sites, truth):
+        elif _defines_groups(sites := by_site.nuisance(training), y, config) or not _full_rank(sites, y):
             left_in["site"] = DEFINES_GROUPS
         else:
             design = by_site
     nuisance = design.nuisance(training)
-    allowed = len(truth) // _SUBJECTS_PER_COLUMN if len(truth) >= _MIN_SUBJECTS else 0
+    allowed = len(y) // _SUBJECTS_PER_COLUMN if len(y) >= _MIN_SUBJECTS else 0
     for name in usable(training, [name for name in names if name != "site"]):
         covariate = Covariate.fit(training[name])
         columns = covariate(training)
-        if columns.shape[1] < len(truth) / 2 and _defines_groups(columns, truth, config):
+        if name not in always and columns.shape[1] < len(y) / 2 and _defines_groups(columns, y, config):
             left_in[name] = DEFINES_GROUPS
         elif columns.shape[1] > allowed:
             left_in[name] = TOO_FEW
-        elif not _full_rank(nuisance, columns, truth):
+        elif not _full_rank(nuisance, columns, y):
             left_in[name] = "repeats other covariates"
         else:
             design = Design(covariates=[*design.covariates, covariate], sites=design.sites)

@@ -4,16 +4,16 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-from scipy import ndimage, sparse
+from scipy import ndimage
 
-from adpipe.atlases.template import MAP_GRID, load_atlas, load_brain_mask, region_names
+from adpipe.atlases.template import MAP_GRID, load_brain_mask
 from adpipe.errors import ScanError
 from adpipe.geometry.files import load_volume
 from adpipe.geometry.sampling import FWHM_PER_SIGMA, inside, resample, smooth
 from adpipe.geometry.volume import Grid, Volume
 
 _MARGIN_VOXELS = 2  # Other MNI templates differ from ours by a few millimetres.
-_MIN_COVERAGE = 0.5
+_MIN_COVERAGE = 0.5  # A header that has lost its origin leaves about an eighth of the brain inside.
 
 
 @cache
@@ -26,29 +26,6 @@ def analysis_mask() -> np.ndarray:
 @cache
 def _points_mm() -> np.ndarray:
     return MAP_GRID.points_mm()[analysis_mask()]
-
-
-@cache
-def _atlas() -> np.ndarray:
-    return resample(load_atlas(), MAP_GRID, nearest=True).data
-
-
-@cache
-def _region_members() -> sparse.csr_array:
-    voxels = [np.flatnonzero(_atlas() == label) for label in region_names()]
-    starts = np.cumsum([0, *map(len, voxels)])
-    return sparse.csr_array((np.ones(starts[-1]), np.concatenate(voxels), starts), (len(voxels), _atlas().size))
-
-
-@cache
-def _nearest_labels() -> np.ndarray:
-    nearest = ndimage.distance_transform_edt(_atlas() == 0, return_distances=False, return_indices=True)
-    return _atlas()[tuple(nearest)]
-
-
-def regions_at(voxels: np.ndarray) -> list[str]:
-    """The name of the atlas region at, or nearest to, each of the (n, 3) voxels."""
-    return [region_names()[label] for label in _nearest_labels()[tuple(voxels.T)]]
 
 
 def require_coverage(grid: Grid, path: Path) -> None:
@@ -72,8 +49,3 @@ def load_map(path: Path) -> Volume:
 def as_row(volume: Volume, fwhm_mm: float) -> np.ndarray:
     """The smoothed voxels inside `analysis_mask`."""
     return smooth(volume, fwhm_mm / FWHM_PER_SIGMA).data[analysis_mask()]
-
-
-def regional_sums(volume: Volume) -> np.ndarray:
-    """The map's integral over each of `region_names`: millilitres of tissue, for modulated GM."""
-    return _region_members() @ volume.data.ravel() * MAP_GRID.voxel_ml

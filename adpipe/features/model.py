@@ -79,14 +79,14 @@ class FinalClassifier(Fitted):
 
 def fit_classifier(feature_set: str, everybody: Selection, nested: OutOfFold, config: Config) -> FinalClassifier:
     """ML-TPS on everybody, calibrated on the scores that nested validation gave to unseen subjects."""
-    X, sigmoid = everybody.table(feature_set), fit_sigmoid(nested.score, nested.truth)
+    X, sigmoid = everybody.table(feature_set), fit_sigmoid(nested.score, nested.y)
     columns = everybody.columns(feature_set)
     return FinalClassifier(
         features=feature_set,
         inputs=[Input.take(source, everybody.candidates[source], columns[source]) for source in columns],
-        spline=asdict(fit_learner("ml-tps", X, nested.truth, config.classify, config.seed).spline_),
+        spline=asdict(fit_learner("ml-tps", X, nested.y, config.classify, config.seed).spline_),
         samples=X,
-        positive=nested.truth.tolist(),
+        positive=nested.y.tolist(),
         sigmoid=sigmoid,
         held_out=probability(nested.score, sigmoid).mean(axis=0),
         validation=summarise(calibrated(nested)),

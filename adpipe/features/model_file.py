@@ -13,14 +13,14 @@ from pydantic import Field, ValidationError
 
 from adpipe import __version__
 from adpipe.atlases.template import region_names
-from adpipe.config.analysis import SOURCES, sources_of
+from adpipe.config.analysis import sources_of
 from adpipe.datasets.records import file_label
 from adpipe.errors import InputError
 from adpipe.features.arrays import Fitted
 from adpipe.features.familiarity import Reference
 from adpipe.features.maps import analysis_mask
 from adpipe.features.model import Cubes, FinalClassifier
-from adpipe.features.selection import Measurements
+from adpipe.features.sets import Measurements
 
 FORMAT_VERSION = 1
 MAX_BYTES = 200_000_000
@@ -75,7 +75,8 @@ def _rehearse(model: Model) -> None:
         for part in classifier.inputs:
             size = analysis_mask().sum() if isinstance(part.reader, Cubes) else len(part.reader.mean)
             rows[part.source] = np.zeros((1, size), "f4")
-        if not set(rows) <= sources <= set(SOURCES) & {*model.training.references, "shape"}:
+        maps = {part.source for part in classifier.inputs if isinstance(part.reader, Cubes)}
+        if not (set(rows) <= sources and maps <= model.training.references.keys()):
             raise ValueError(f"the {classifier.features} classifier has the wrong inputs")
         classifier.probabilities(classifier.read(rows, pd.DataFrame(index=[0])))
 

@@ -4,47 +4,27 @@ Every function here is given the labels of the training rows and no others.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 from sklearn.decomposition import PCA
 
 from adpipe.config import Config
 from adpipe.config.analysis import WrapperConfig, sources_of
 from adpipe.features.arrays import Array, Fitted
 from adpipe.features.confounds import Adjustment, fit_adjustment
-from adpipe.features.design import Design, choose_design, covariate_names
+from adpipe.features.design import Design, choose_design
 from adpipe.features.patches import draw_pool, pool_means
+from adpipe.features.sets import Measurements
 from adpipe.features.voxel_test import voxel_p_values
 from adpipe.features.wrapper import forward_selection, shortlist
+from adpipe.learning.validation import Fold
 
 Pools = dict[str, np.ndarray]
 """A pool of patches for each map."""
 
-_MAX_CANDIDATES = 500
+_MAX_CANDIDATES = 500  # The wrapper's time grows with their number.
 _MIN_COMPONENTS = 3
-
-
-@dataclass(frozen=True, eq=False)
-class Measurements:
-    """What is known of each subject without a label, one row a subject."""
-
-    covariates: pd.DataFrame
-    maps: dict[str, np.ndarray]
-    regions: dict[str, np.ndarray]
-    """Each map's sum over each atlas region."""
-    shape: np.ndarray | None = None
-    grams: dict[str, np.ndarray] = field(default_factory=dict)
-    """Each map's inner products between subjects, for the voxel SVM."""
-
-
-class Training(NamedTuple):
-    rows: np.ndarray
-    truth: np.ndarray
-    pools: Pools | None = None
-    """If they have been drawn already."""
 
 
 class Projection(Fitted):
@@ -88,19 +68,17 @@ class Selection:
         return np.hstack(parts)
 
 
-def _design(data: Measurements, source: str, training: Training, config: Config) -> tuple[Design, dict[str, str]]:
+def _design(data: Measurements, source: str, fold: Fold, config: Config) -> tuple[Design, dict[str, str]]:
     confounds = config.features.confounds
-    table = data.covariates.iloc[training.rows]
-    return choose_design(table, training.truth, covariate_names(source, confounds), confounds)
+    table = data.covariates.iloc[fold.train]
+    return choose_design(table, fold.y, data.sets[source].confounds, confounds)
 
 
-def draw_pools(data: Measurements, training: Training, config: Config) -> Pools:
+def draw_pools(data: Measurements, fold: Fold, config: Config) -> Pools:
     pools = {}
-    for source, rows in data.maps.items():
-        nuisance = _design(data, source, training, config)[0].nuisance(data.covariates.iloc[training.rows])
-        pools[source] = draw_pool(
-            voxel_p_values(rows, training.rows, training.truth, nuisance), config.features.patches
-        )
+    for source, each in data.maps.items():
+        nuisance = _design(data, source, fold, config)[0].nuisance(data.covariates.iloc[fold.train])
+        pools[source] = draw_pool(voxel_p_values(each.values, fold.train, fold.y, nuisance), config.features.patches)
     return pools
 
 
@@ -115,44 +93,45 @@ def _candidates(
     source: str,
     origin: np.ndarray | Projection,
     raw: np.ndarray,
-    training: Training,
+    fold: Fold,
     config: Config,
 ) -> Candidates:
-    design, left_in = _design(data, source, training, config)
-    adjustment = fit_adjustment(raw[training.rows], data.covariates.iloc[training.rows], training.truth, design)
+    design, left_in = _design(data, source, fold, config)
+    adjustment = fit_adjustment(raw[fold.train], data.covariates.iloc[fold.train], fold.y, design)
     return Candidates(origin, raw, adjustment, adjustment(raw, data.covariates), left_in)
 
 
-def _choose(candidates: dict[str, Candidates], training: Training, config: WrapperConfig) -> list[tuple[str, int]]:
+def _choose(candidates: dict[str, Candidates], fold: Fold, config: WrapperConfig) -> list[tuple[str, int]]:
     share = config.candidates_per_subject
-    count = None if share is None else max(min(round(share * len(training.rows)), _MAX_CANDIDATES), config.min_patches)
+    count = None if share is None else max(min(round(share * len(fold.train)), _MAX_CANDIDATES), config.min_patches)
     names, parts = [], []
     for source, offered in candidates.items():
-        values = offered.values[training.rows]
-        columns = shortlist(values, training.truth, count)
+        values = offered.values[fold.train]
+        columns = shortlist(values, fold.y, count)
         names += [(source, column) for column in columns.tolist()]
         parts.append(values[:, columns])
-    if list(candidates) == ["shape"]:  # Components are few and uncorrelated: a high minimum would force in noise.
+    if all(
+        isinstance(offered.origin, Projection) for offered in candidates.values()
+    ):  # Components are few and uncorrelated: a high minimum would force in noise.
         config = config.model_copy(update={"min_patches": min(config.min_patches, _MIN_COMPONENTS)})
-    return [names[index] for index in forward_selection(np.hstack(parts), training.truth, config)]
+    return [names[index] for index in forward_selection(np.hstack(parts), fold.y, config)]
 
 
-def select(data: Measurements, trainings: Sequence[Training], config: Config) -> Iterator[Selection]:
+def select(data: Measurements, folds: Sequence[Fold], config: Config) -> Iterator[Selection]:
     """The features of each training fold. Folds given together share one pass over the maps."""
-    pools = [draw_pools(data, training, config) if training.pools is None else training.pools for training in trainings]
-    means = {source: pool_means(rows, [drawn[source] for drawn in pools]) for source, rows in data.maps.items()}
-    for index, training in enumerate(trainings):
+    pools = [draw_pools(data, fold, config) if fold.prepared is None else fold.prepared for fold in folds]
+    means = {source: pool_means(each.values, [drawn[source] for drawn in pools]) for source, each in data.maps.items()}
+    for index, fold in enumerate(folds):
         candidates = {
-            source: _candidates(data, source, pool, means[source][index], training, config)
+            source: _candidates(data, source, pool, means[source][index], fold, config)
             for source, pool in pools[index].items()
         }
-        if data.shape is not None:
-            projection = _project(data.shape[training.rows], config)
-            candidates["shape"] = _candidates(data, "shape", projection, projection(data.shape), training, config)
+        for source, each in data.sets.items():
+            if each.space == "vertices":
+                projection = _project(each.values[fold.train], config)
+                candidates[source] = _candidates(data, source, projection, projection(each.values), fold, config)
         chosen: dict[str, list[tuple[str, int]]] = {
-            name: _choose(
-                {source: candidates[source] for source in sources_of(name)}, training, config.classify.wrapper
-            )
+            name: _choose({source: candidates[source] for source in sources_of(name)}, fold, config.classify.wrapper)
             for name in config.features.sets
         }
         yield Selection(candidates, chosen)

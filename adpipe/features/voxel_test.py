@@ -46,12 +46,12 @@ def _look_up(explained: np.ndarray, residual: np.ndarray, freedom: int, table: n
     return p
 
 
-def voxel_p_values(maps: np.ndarray, rows: np.ndarray, truth: np.ndarray, nuisance: np.ndarray) -> np.ndarray:
+def voxel_p_values(maps: np.ndarray, rows: np.ndarray, y: np.ndarray, nuisance: np.ndarray) -> np.ndarray:
     """Two-sided p at each column of ``maps``, from its ``rows`` alone.
 
-    ``truth`` and the (rows, k) ``nuisance`` describe those rows, and with a constant they must have full rank.
+    ``y`` and the (rows, k) ``nuisance`` describe those rows, and with a constant they must have full rank.
     """
-    basis = np.linalg.qr(np.column_stack([np.ones(len(rows)), nuisance, truth]))[0]
+    basis = np.linalg.qr(np.column_stack([np.ones(len(rows)), nuisance, y]))[0]
     freedom = len(rows) - basis.shape[1]
     table = 2 * special.stdtr(freedom, -np.arange(_MAX_T * _STEPS_PER_T + 2) / _STEPS_PER_T)
     explained, residual = _explained_and_residual(np.asarray(maps), rows, np.ascontiguousarray(basis, "f4"))

@@ -52,9 +52,9 @@ def _try_each(blocks: np.ndarray, squared: np.ndarray, order: np.ndarray, negati
 class _Search:
     """The distances under the columns chosen so far."""
 
-    def __init__(self, X: np.ndarray, truth: np.ndarray) -> None:
-        self.X = X[np.argsort(truth, kind="stable")].astype("f4")
-        self.negatives = int((~truth).sum())
+    def __init__(self, X: np.ndarray, y: np.ndarray) -> None:
+        self.X = X[np.argsort(y, kind="stable")].astype("f4")
+        self.negatives = int((~y).sum())
         padded = np.pad(self.X, ((0, 0), (0, -X.shape[1] % _BLOCK)))
         self.blocks = np.ascontiguousarray(padded.reshape(len(X), -1, _BLOCK).transpose(1, 0, 2))
         self.squared = np.zeros((len(X), len(X)), "f4")
@@ -68,15 +68,15 @@ class _Search:
         self.squared += (self.X[:, column, None] - self.X[:, column]) ** 2
 
 
-def shortlist(X: np.ndarray, truth: np.ndarray, count: int | None) -> np.ndarray:
+def shortlist(X: np.ndarray, y: np.ndarray, count: int | None) -> np.ndarray:
     """The standardised columns whose group means lie furthest apart, best first."""
-    gap = np.abs(X[truth].mean(axis=0) - X[~truth].mean(axis=0))
+    gap = np.abs(X[y].mean(axis=0) - X[~y].mean(axis=0))
     return np.argsort(-gap, kind="stable")[:count]
 
 
-def forward_selection(X: np.ndarray, truth: np.ndarray, config: WrapperConfig) -> np.ndarray:
+def forward_selection(X: np.ndarray, y: np.ndarray, config: WrapperConfig) -> np.ndarray:
     """The chosen columns of the standardised training table, in the order they were added."""
-    search, chosen = _Search(X, truth), list[int]()
+    search, chosen = _Search(X, y), list[int]()
     best, keep = -np.inf, 0
     while len(chosen) < min(config.max_patches, X.shape[1]) and len(chosen) - keep <= max(config.patience - 1, 0):
         accuracy, margin = search.try_each()

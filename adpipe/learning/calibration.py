@@ -10,15 +10,15 @@ def probability(scores: np.ndarray, sigmoid: tuple[float, float]) -> np.ndarray:
     return special.expit(sigmoid[0] * scores + sigmoid[1])
 
 
-def fit_sigmoid(scores: np.ndarray, truth: np.ndarray) -> tuple[float, float]:
+def fit_sigmoid(scores: np.ndarray, y: np.ndarray) -> tuple[float, float]:
     """Slope and intercept for (repeats, subjects) out-of-fold scores. The slope is positive, which keeps their order.
 
     Platt's soft targets count each subject once, however many repeats there are, so a small cohort is never certain.
     The groups weigh the same. Otherwise a small group's probabilities would seldom reach one half.
     """
-    positives, negatives = truth.sum(), (~truth).sum()
-    target = np.where(truth, (positives + 1) / (positives + 2), 1 / (negatives + 2))
-    weights = len(truth) / (2 * np.where(truth, positives, negatives))
+    positives, negatives = y.sum(), (~y).sum()
+    target = np.where(y, (positives + 1) / (positives + 2), 1 / (negatives + 2))
+    weights = len(y) / (2 * np.where(y, positives, negatives))
 
     def loss(sigmoid: np.ndarray) -> tuple[float, np.ndarray]:
         logit = sigmoid[0] * scores + sigmoid[1]
@@ -37,6 +37,6 @@ def calibrated(result: OutOfFold) -> OutOfFold:
     """
     scores = []
     for repeat, _, train, test in result.splits:
-        sigmoid = fit_sigmoid(result.score[repeat, train][None], result.truth[train])
+        sigmoid = fit_sigmoid(result.score[repeat, train][None], result.y[train])
         scores.append(probability(result.score[repeat, test], sigmoid) - 0.5)
-    return OutOfFold.gather(result.truth, result.splits, scores)
+    return OutOfFold.gather(result.y, result.splits, scores)

@@ -24,28 +24,28 @@ RIVALS = {
 }
 
 
-def fit_learner(name: str, X: np.ndarray, truth: np.ndarray, config: ClassifyConfig, seed: int) -> Any:
+def fit_learner(name: str, X: np.ndarray, y: np.ndarray, config: ClassifyConfig, seed: int) -> Any:
     """ML-TPS or one of `RIVALS`."""
     learner = MLTPS(scaling=config.mltps_scaling) if name == "ml-tps" else RIVALS[name]()
     if "random_state" in learner.get_params():
         learner.set_params(random_state=seed)
-    return learner.fit(X, truth)
+    return learner.fit(X, y)
 
 
-def neighbour_scores(X: np.ndarray, truth: np.ndarray, queries: np.ndarray) -> np.ndarray:
+def neighbour_scores(X: np.ndarray, y: np.ndarray, queries: np.ndarray) -> np.ndarray:
     """1-NN's score, from -1 to 1."""
-    return ratio_scores(class_distances(queries, X, truth.astype(int)))
+    return ratio_scores(class_distances(queries, X, y.astype(int)))
 
 
 def classifier_scores(
-    name: str, X: np.ndarray, truth: np.ndarray, queries: np.ndarray, config: ClassifyConfig, seed: int
+    name: str, X: np.ndarray, y: np.ndarray, queries: np.ndarray, config: ClassifyConfig, seed: int
 ) -> np.ndarray:
     """Fit on ``X`` and score ``queries``: above zero is the positive group."""
     if name == "knn" or not X.any():  # With nothing but constants there is nothing to learn, and every score is 0.
-        return neighbour_scores(X, truth, queries)
+        return neighbour_scores(X, y, queries)
     if name == "rbf-svm":
-        return gaussian_svm_scores(X, truth, queries, seed)
-    learner = fit_learner(name, X, truth, config, seed)
+        return gaussian_svm_scores(X, y, queries, seed)
+    learner = fit_learner(name, X, y, config, seed)
     if hasattr(learner, "decision_function"):
         return learner.decision_function(queries)
-    return neighbour_scores(learner.transform(X), truth, learner.transform(queries))
+    return neighbour_scores(learner.transform(X), y, learner.transform(queries))

@@ -22,19 +22,19 @@ _UPPER = 0.975  # Two-sided 95% intervals.
 class OutOfFold:
     """Each subject's score in each repeat. A score above zero predicts the positive group."""
 
-    truth: np.ndarray
+    y: np.ndarray
     """(subjects,) booleans."""
     score: np.ndarray
     """(repeats, subjects)."""
     splits: Sequence[Split]
 
     @classmethod
-    def gather(cls, truth: np.ndarray, splits: Sequence[Split], scores: Sequence[np.ndarray]) -> "OutOfFold":
+    def gather(cls, y: np.ndarray, splits: Sequence[Split], scores: Sequence[np.ndarray]) -> "OutOfFold":
         """From the scores of each split's test subjects."""
-        score = np.empty((splits[-1].repeat + 1, len(truth)))
+        score = np.empty((splits[-1].repeat + 1, len(y)))
         for split, values in zip(splits, scores, strict=True):
             score[split.repeat, split.test] = values
-        return cls(np.asarray(truth, bool), score, splits)
+        return cls(np.asarray(y, bool), score, splits)
 
     @property
     def predicted(self) -> np.ndarray:
@@ -42,16 +42,16 @@ class OutOfFold:
 
     def means(self) -> np.ndarray:
         """METRICS, each pooled over a repeat's folds and averaged over the repeats."""
-        return np.mean([metrics(self.truth, row) for row in self.score], axis=0)
+        return np.mean([metrics(self.y, row) for row in self.score], axis=0)
 
     def by_fold(self) -> np.ndarray:
         """(folds, METRICS)."""
-        return np.array([metrics(self.truth[s.test], self.score[s.repeat, s.test]) for s in self.splits])
+        return np.array([metrics(self.y[s.test], self.score[s.repeat, s.test]) for s in self.splits])
 
 
-def metrics(truth: np.ndarray, score: np.ndarray) -> np.ndarray:
+def metrics(y: np.ndarray, score: np.ndarray) -> np.ndarray:
     """METRICS of one set of predictions; NaN for those that need a group that is absent."""
-    positive, negative = score[truth], np.sort(score[~truth])
+    positive, negative = score[y], np.sort(score[~y])
     hits, rejections = np.sum(positive > 0), np.sum(negative <= 0)
     below = (np.searchsorted(negative, positive, "left") + np.searchsorted(negative, positive, "right")).sum() / 2
     with np.errstate(invalid="ignore"):
@@ -60,14 +60,14 @@ def metrics(truth: np.ndarray, score: np.ndarray) -> np.ndarray:
     return np.array([(hits + rejections) / len(score), sensitivity, specificity, (sensitivity + specificity) / 2, auc])
 
 
-def merit(truth: np.ndarray, score: np.ndarray) -> float:
+def merit(y: np.ndarray, score: np.ndarray) -> float:
     """What inner validation maximises. The AUC steadies a choice that a few subjects' errors would otherwise make."""
-    return float(metrics(truth, score)[[_BALANCED, METRICS.index("auc")]].sum())
+    return float(metrics(y, score)[[_BALANCED, METRICS.index("auc")]].sum())
 
 
 def mean_roc(result: OutOfFold, false_positive_rates: np.ndarray) -> np.ndarray:
     """The sensitivity at each rate, averaged over the repeats."""
-    curves = (roc_curve(result.truth, row)[:2] for row in result.score)
+    curves = (roc_curve(result.y, row)[:2] for row in result.score)
     return np.mean([np.interp(false_positive_rates, *curve) for curve in curves], axis=0)
 
 
@@ -78,11 +78,11 @@ def _corrected_variance(by_fold: np.ndarray, splits: Sequence[Split]) -> float:
     return float(known.var(ddof=1) * (1 / len(known) + test_per_train)) if len(known) > 1 else 0.0
 
 
-def _independent_trials(truth: np.ndarray, auc: float) -> list[float]:
+def _independent_trials(y: np.ndarray, auc: float) -> list[float]:
     """For each of METRICS, the binomial sample size of one test set. The AUC's is from Newcombe (2006), method 5."""
-    positives, negatives = truth.sum(), (~truth).sum()
-    shared = 1 + (len(truth) / 2 - 1) * ((1 - auc) / (2 - auc) + auc / (1 + auc))
-    return [len(truth), positives, negatives, 4 / (1 / positives + 1 / negatives), positives * negatives / shared]
+    positives, negatives = y.sum(), (~y).sum()
+    shared = 1 + (len(y) / 2 - 1) * ((1 - auc) / (2 - auc) + auc / (1 + auc))
+    return [len(y), positives, negatives, 4 / (1 / positives + 1 / negatives), positives * negatives / shared]
 
 
 def _wilson(share: float, trials: float) -> tuple[float, float]:
@@ -96,7 +96,7 @@ def summarise(result: OutOfFold) -> dict[str, float]:
     """Each of METRICS, then its 95% interval as ``<metric>_low`` and ``<metric>_high``."""
     means = result.means()
     summary = dict(zip(METRICS, means.tolist(), strict=True))
-    sizes = _independent_trials(result.truth, summary["auc"])
+    sizes = _independent_trials(result.y, summary["auc"])
     for name, mean, by_fold, trials in zip(METRICS, means, result.by_fold().T, sizes, strict=True):
         variance = _corrected_variance(by_fold, result.splits)
         if variance * trials > mean * (1 - mean) > 0:
@@ -107,16 +107,16 @@ def summarise(result: OutOfFold) -> dict[str, float]:
 
 def compare(first: OutOfFold, second: OutOfFold) -> dict[str, float]:
     """First minus second in balanced accuracy, on the same splits, with its 95% interval and two-sided p."""
-    truth = first.truth
-    gain = ((first.predicted == truth).astype(float) - (second.predicted == truth)).mean(axis=0)
-    groups = gain[truth], gain[~truth]
+    y = first.y
+    gain = ((first.predicted == y).astype(float) - (second.predicted == y)).mean(axis=0)
+    groups = gain[y], gain[~y]
     difference = float(sum(group.mean() for group in groups) / 2)
     variance = max(
         _corrected_variance((first.by_fold() - second.by_fold())[:, _BALANCED], first.splits),
         sum(group.var(ddof=1) / len(group) for group in groups) / 4,
-        1 / len(truth) ** 2,  # A difference is never known to better than one subject.
+        1 / len(y) ** 2,  # A difference is never known to better than one subject.
     )
-    error, freedom = float(np.sqrt(variance)), min(len(first.splits), len(truth)) - 1
+    error, freedom = float(np.sqrt(variance)), min(len(first.splits), len(y)) - 1
     half = float(special.stdtrit(freedom, _UPPER)) * error
     return {
         "difference": difference,

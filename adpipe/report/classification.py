@@ -4,16 +4,14 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
+from adpipe.analyses.results import Classification
 from adpipe.config.analysis import sources_of
 from adpipe.report import words
 from adpipe.report.charts import Panels, draw_intervals, draw_roc
 from adpipe.report.patch_pictures import VOXEL_MM, draw_frequency, draw_patches
 from adpipe.report.site import Site, read_rows
 from adpipe.report.words import Row, where
-from adpipe.study.files import read_json
-from adpipe.study.freshness import file_digest
-
-SUMMARY = "classification.json"
+from adpipe.study.digests import file_digest
 
 _CURVES = ("ml-tps", "knn", "logistic", "rbf-svm", "voxel-svm")  # Shape has no voxel SVM: last, it shifts no colour.
 _BEST_OF_POOL = 6
@@ -70,19 +68,18 @@ def _figures(site: Site, folder: Path, metrics: list[Row], headline: Row) -> dic
 
 
 def classification_view(site: Site, folder: Path) -> dict[str, Any]:
-    summary, metrics = read_json(folder / SUMMARY), read_rows(folder / "metrics.tsv")
-    [headline] = where(metrics, summary["headline"])
+    summary, metrics = Classification.read(folder), read_rows(folder / "metrics.tsv")
+    [headline] = where(metrics, summary.headline)
     patches = where(read_rows(folder / "selected_patches.tsv"), features=headline["features"])
 
     def optional(name: str) -> list[Row]:
-        return read_rows(folder / name) if name in summary["files"] else []
+        return read_rows(folder / name) if name in summary.files else []
 
-    return summary | {
-        "config": summary["settings"],
-        "files": site.links(folder, summary["files"]),
+    return dict(summary) | {
+        "files": site.links(folder, summary.files),
         "metrics": metrics,
         "best": headline,
-        "counts": Counter(summary["subjects"].values()),
+        "counts": Counter(summary.subjects.values()),
         "comparisons": read_rows(folder / "comparisons.tsv"),
         "patches": [patch | {"width_mm": patch["width"] and patch["width"] * VOXEL_MM} for patch in patches],
         "regions": where(read_rows(folder / "selection_frequency.tsv"), features=headline["features"]),
@@ -97,4 +94,4 @@ def pool_view(site: Site, folder: Path) -> dict[str, Any]:
     pool = read_rows(folder / "patches.tsv")
     best = sorted(pool, key=lambda patch: patch["mean_p"])[:_BEST_OF_POOL]
     patches = [patch | {"order": order, "width_mm": patch["width"] * VOXEL_MM} for order, patch in enumerate(best, 1)]
-    return {"config": {}, "size": len(pool), "patches": patches, "figures": _patch_figure(site, folder, patches)}
+    return {"size": len(pool), "patches": patches, "figures": _patch_figure(site, folder, patches)}

@@ -1,37 +1,27 @@
-"""A figure's file, which is drawn again only when what it shows has changed."""
+"""A figure's file, which the store has drawn again only when what it shows has changed."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 
-from adpipe.report.drawing import Drawing
-from adpipe.study.files import write_text
-from adpipe.study.freshness import digest
+from adpipe.study.digests import digest
+from adpipe.study.layout import StudyFolder
+from adpipe.study.store import Result, Store
 
 STYLE_VERSION = 1
 """Raise it whenever the same results would be drawn differently."""
 
 
-@dataclass(frozen=True)
-class Figure:
-    path: Path
-    shows: object
-    """All that the picture depends on, as values that `digest` takes."""
-    draw: Callable[[], Drawing]
+class StoredFigure:
+    """``shows`` is all that the picture depends on, as values that `digest` takes. ``draw`` returns its SVG."""
 
-    @property
-    def _last_line(self) -> str:
-        return f"<!-- {digest(STYLE_VERSION, self.shows)} -->\n"
+    def __init__(self, study: StudyFolder, path: Path, shows: object, draw: Callable[[], str]) -> None:
+        self.path, self.draw, self.store = path, draw, Store(study)
+        self.name, self.key = path.relative_to(study.root).as_posix(), digest(STYLE_VERSION, shows)
 
-    def is_fresh(self) -> bool:
-        expected = self._last_line.encode()
-        try:
-            with self.path.open("rb") as file:
-                file.seek(-len(expected), 2)
-                return file.read() == expected
-        except OSError:
-            return False
+    def is_current(self) -> bool:
+        return self.store.is_current(self.name, self.key)
 
     def refresh(self) -> None:
-        if not self.is_fresh():
-            write_text(f"{self.draw().svg()}\n{self._last_line}", self.path)
+        if not self.is_current():
+            with self.store.replacing(self.name, Result(key=self.key)) as draft:
+                draft(self.path).write_text(self.draw(), "utf-8")

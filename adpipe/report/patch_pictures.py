@@ -1,6 +1,7 @@
 """Patches on the template: Shi's Figure 2, and how often each place was selected."""
 
 from collections.abc import Mapping, Sequence
+from itertools import cycle
 from pathlib import Path
 from textwrap import wrap
 
@@ -14,10 +15,13 @@ from adpipe.report.legends import add_colour_bar, add_key
 from adpipe.report.slices import AXIAL, CORONAL, Panel, Slice, add_row, dark_drawing, read_image, tinted
 from adpipe.report.template_brain import dimmed_template, template_slice
 from adpipe.report.words import Row
+from adpipe.workflows.steps import FEATURES
 
 VOXEL_MM = float(MAP_GRID.spacing_mm[0])
 
-_MAP_COLOURS = {"gm": colours.YELLOW, "dm": colours.VERMILION, "logjacobian": colours.SKY}
+_MAP_COLOURS = dict(
+    zip(FEATURES, cycle([colours.YELLOW, colours.VERMILION, colours.SKY, colours.GREEN, colours.PURPLE]))
+)
 _TILES_A_ROW, _MAX_TILES = 6, 30
 _TAG = 16
 _FREQUENCY = Scale(colours.SEQUENTIAL, 0, 100, "Training folds in which a selected patch covers the voxel, %")

@@ -5,22 +5,19 @@ from typing import Any
 
 import numpy as np
 
+from adpipe.analyses.results import AppliedModel
 from adpipe.datasets.records import file_label
 from adpipe.report.prediction_pictures import BINS, draw_drivers, draw_standing
 from adpipe.report.site import Site, read_rows
 from adpipe.report.words import Row
-from adpipe.study.files import read_json
-
-SUMMARY = "prediction.json"
 
 _MAPPED_DRIVERS = 6
-_SIDES = ("positive", "negative")
 
 
-def _write_page(site: Site, person: Row, drivers: list[Row], model: dict[str, Any]) -> str:
-    name, groups = f"predictions/sub-{file_label(person['subject'])}", [model[side] for side in _SIDES]
-    classifier = model["classifiers"][person["features"]]
-    held_out = [np.array(classifier[f"{side}_probabilities"]) for side in _SIDES]
+def _write_page(site: Site, person: Row, drivers: list[Row], model: AppliedModel) -> str:
+    name, groups = f"predictions/sub-{file_label(person['subject'])}", [model.positive, model.negative]
+    classifier = model.classifiers[person["features"]]
+    held_out = [np.array(classifier.positive_probabilities), np.array(classifier.negative_probabilities)]
     counts = [np.histogram(group, BINS)[0].tolist() for group in held_out]
     drivers = [driver | {"order": order} for order, driver in enumerate(drivers, 1)]
     placed = [driver for driver in drivers if driver["region"] and driver["contribution"]][:_MAPPED_DRIVERS]
@@ -32,7 +29,7 @@ def _write_page(site: Site, person: Row, drivers: list[Row], model: dict[str, An
         site.study.report_dir / f"{name}.html",
         person=person,
         model=model,
-        validation=classifier["validation"],
+        validation=classifier.validation,
         above=[float(np.mean(group < person["score"])) for group in held_out],
         drivers=drivers,
         figures=figures,
@@ -41,9 +38,9 @@ def _write_page(site: Site, person: Row, drivers: list[Row], model: dict[str, An
 
 
 def write_prediction_pages(site: Site, present: set[str]) -> dict[str, Any]:
-    """Returns what the overview shows. Only those ``present`` in the study, and not failed, get a page."""
+    """Write a page for each of those ``present`` who has a prediction, and return what the overview shows."""
     root = site.study.root
-    model, people, drivers = read_json(root / SUMMARY), read_rows(root / "predictions.tsv"), defaultdict(list)
+    model, people, drivers = AppliedModel.read(root), read_rows(root / "predictions.tsv"), defaultdict(list)
     for driver in read_rows(root / "drivers.tsv"):
         drivers[driver["subject"]].append(driver)
     for person in people:

@@ -5,19 +5,16 @@ from typing import Any
 
 import numpy as np
 
+from adpipe.analyses.results import ShapeComparison
 from adpipe.report import words
 from adpipe.report.charts import Panels, draw_errors, draw_intervals, draw_roc
-from adpipe.report.drawing import Drawing
 from adpipe.report.site import Site, read_rows
 from adpipe.report.surface_picture import ALPHA, draw_surfaces
 from adpipe.report.words import Row, where
-from adpipe.study.files import read_json, read_table
-from adpipe.study.freshness import file_digest
-
-SUMMARY = "shape_summary.json"
+from adpipe.study.digests import file_digest
+from adpipe.study.files import read_table
 
 _KEYS = ("method", "structure", "features", "classifier")
-_RATES = np.linspace(0, 1, 101)
 _LOWEST_POINT = "These are test errors, so a curve's lowest point is optimistic."
 
 
@@ -36,19 +33,6 @@ def _headline(nested: list[Row]) -> Row:
     return (where(together, classifier="lda") or together)[0]
 
 
-def _draw_roc(path: Path, rows: list[Row], positive: str) -> Drawing:
-    from adpipe.learning.scores import OutOfFold, mean_roc  # Brings scikit-learn, which only a stale figure needs.
-
-    predictions, curves = read_table(path).groupby(list(_KEYS)), []
-    for row in rows:
-        part = predictions.get_group(tuple(_keys(row).values()))
-        scores = part["score"].to_numpy().reshape(part["repeat"].nunique(), -1)
-        truth = (part["diagnosis"] == positive).to_numpy(bool)[: scores.shape[1]]
-        points = np.column_stack([_RATES, mean_roc(OutOfFold(truth, scores, []), _RATES)]).tolist()
-        curves.append((f"{_label(row)}, AUC {row['auc']:.2f}", points))
-    return draw_roc([("All structures", curves)])
-
-
 def _error_panels(curves: list[Row], method: str) -> Panels:
     """A panel for each structure and embedding, with the volume and then a curve for each classifier."""
     panels: dict[tuple[str, str], dict[str, list[tuple[float, float]]]] = {}
@@ -65,8 +49,8 @@ def _error_panels(curves: list[Row], method: str) -> Panels:
     ]
 
 
-def _figures(site: Site, folder: Path, summary: dict[str, Any], shown: list[Row], best: Row) -> dict[str, str | None]:
-    prefix, groups = f"figures/{folder.name}_shape", (summary["positive"], summary["negative"])
+def _figures(site: Site, folder: Path, summary: ShapeComparison, shown: list[Row], best: Row) -> dict[str, str | None]:
+    prefix, groups = f"figures/{folder.name}_shape", (summary.positive, summary.negative)
     intervals = [
         row
         | {
@@ -76,16 +60,21 @@ def _figures(site: Site, folder: Path, summary: dict[str, Any], shown: list[Row]
         }
         for row in shown
     ]
-    predictions, together = folder / "shape_predictions.tsv", where(shown, structure="all")
+    roc = read_rows(folder / "shape_roc.tsv")
+    curves = [
+        (
+            f"{_label(row)}, AUC {row['auc']:.2f}",
+            [(at["false_positive_rate"], at["sensitivity"]) for at in where(roc, _keys(row))],
+        )
+        for row in where(shown, structure="all")
+    ]
     panels = _error_panels(read_rows(folder / "shape_curves.tsv"), best["method"])
     surface_shows = [file_digest(folder / "shape_map.tsv"), groups]
     return {
         "accuracy": site.figure(f"{prefix}_accuracy", draw_intervals, intervals),
-        "roc": site.figure(
-            f"{prefix}_roc", _draw_roc, predictions, together, groups[0], shows=[file_digest(predictions), together]
-        ),
+        "roc": site.figure(f"{prefix}_roc", draw_roc, [("All structures", curves)]),
         "errors": site.figure(f"{prefix}_errors", draw_errors, panels, notes=[_LOWEST_POINT]),
-        "map": site.figure(f"{prefix}_map", draw_surfaces, folder, summary["structures"], *groups, shows=surface_shows),
+        "map": site.figure(f"{prefix}_map", draw_surfaces, folder, summary.structures, *groups, shows=surface_shows),
     }
 
 
@@ -100,8 +89,8 @@ def _differences(folder: Path) -> list[Row]:
 
 
 def shape_view(site: Site, folder: Path) -> dict[str, Any]:
-    summary, metrics = read_json(folder / SUMMARY), read_rows(folder / "shape_metrics.tsv")
-    nested = where(metrics, method=summary["settings"]["method"], protocol="nested")
+    summary, metrics = ShapeComparison.read(folder), read_rows(folder / "shape_metrics.tsv")
+    nested = where(metrics, method=summary.settings["method"], protocol="nested")
     best = _headline(nested)
     shown = [
         row
@@ -109,16 +98,12 @@ def shape_view(site: Site, folder: Path) -> dict[str, Any]:
         if row["features"] == "volume" or (row["features"], row["classifier"]) == (best["features"], best["classifier"])
     ]
     papers = {name: f"shape_feng_{name}.tsv" for name in ("table2", "section31")}
-    config = {"seed": summary["seed"], "shape": summary["settings"]}
-    if "published" in summary["protocols"] and not summary["settings"]["paper_tables"]:
-        config["validation"] = {"protocol": "published"}
-    return summary | {
-        "config": config,
-        "files": site.links(folder, [name for name in summary["files"] if name.endswith(".tsv")]),
+    return dict(summary) | {
+        "files": site.links(folder, [name for name in summary.files if name.endswith(".tsv")]),
         "metrics": metrics,
         "best": best,
         "volume": where(nested, structure="all", features="volume")[0],
         "differences": _differences(folder),
-        "paper": {name: read_rows(folder / file) for name, file in papers.items() if file in summary["files"]},
+        "paper": {name: read_rows(folder / file) for name, file in papers.items() if file in summary.files},
         "figures": _figures(site, folder, summary, shown, best),
     }

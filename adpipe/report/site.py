@@ -8,15 +8,17 @@ from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import quote
 
+import pandas as pd
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from adpipe import __version__
 from adpipe.report import words
 from adpipe.report.drawing import Drawing
-from adpipe.report.figure import Figure
+from adpipe.report.figure import StoredFigure
 from adpipe.report.words import Row
 from adpipe.study.files import read_table, write_text
-from adpipe.study.layout import Study
+from adpipe.study.layout import StudyFolder
+from adpipe.study.store import Store
 
 log = logging.getLogger(__name__)
 
@@ -53,15 +55,18 @@ def _templates() -> Environment:
     return environment
 
 
+def as_rows(table: pd.DataFrame) -> list[Row]:
+    return table.astype(object).where(table.notna(), None).to_dict("records")
+
+
 def read_rows(path: Path) -> list[Row]:
-    table = read_table(path, text=["notes", "pairing_note"]).astype(object)
-    return table.where(table.notna(), None).to_dict("records")
+    return as_rows(read_table(path, text=["notes"]))
 
 
 class Site:
     """Addresses are relative to the study's folder, so a copy of it works anywhere."""
 
-    def __init__(self, study: Study, *, simulated: bool) -> None:
+    def __init__(self, study: StudyFolder, *, simulated: bool) -> None:
         self.study, self.simulated = study, simulated
         self._written: set[str] = set()
         self._faults = 0
@@ -94,7 +99,7 @@ class Site:
                 log.warning("The report lacks %s (%s: %s). No result is harmed.", what, type(error).__name__, error)
             return None
 
-    def show(self, figure: Figure) -> str | None:
+    def show(self, figure: StoredFigure) -> str | None:
         """The address of the figure, now up to date."""
 
         def refreshed() -> str:
@@ -109,13 +114,15 @@ class Site:
         """``draw(*inputs)``. Inputs that are files need ``shows``: what stands for their contents."""
         notes = [*notes, *[words.SIMULATED] * self.simulated]
 
-        def annotated() -> Drawing:
+        def annotated() -> str:
             drawing = draw(*inputs)
             for note in notes:
                 drawing.note(note)
-            return drawing
+            return drawing.svg()
 
-        return self.show(Figure(self.study.report_dir / f"{name}.svg", [shows or inputs, notes], annotated))
+        return self.show(
+            StoredFigure(self.study, self.study.report_dir / f"{name}.svg", [shows or inputs, notes], annotated)
+        )
 
     def render(self, template: str, **values: Any) -> str:
         return _templates().get_template(template).render(values, simulated=self.simulated, version=__version__)
@@ -131,4 +138,5 @@ class Site:
         for path in self.study.report_dir.rglob("*") if leftovers else ():
             if self.address(path) in leftovers:
                 path.unlink()
+                Store(self.study).discard(path.relative_to(self.study.root).as_posix())
         write_text("\n".join(sorted(self._written)), listing)

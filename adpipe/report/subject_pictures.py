@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
+from pathlib import Path
 
 import numpy as np
 from nibabel.affines import from_matvec
@@ -15,13 +16,12 @@ from adpipe.geometry.volume import Volume, box_grid, move
 from adpipe.report import colours
 from adpipe.report.colours import Scale
 from adpipe.report.drawing import Drawing
-from adpipe.report.figure import Figure
+from adpipe.report.figure import StoredFigure
 from adpipe.report.legends import add_colour_bar, add_key
 from adpipe.report.slices import AXIAL, CORONAL, SAGITTAL, Slice, add_row, dark_drawing, grey, read_image, tinted
 from adpipe.report.template_brain import GREY_MATTER, WHITE_MATTER, template_slice
-from adpipe.study import layout
-from adpipe.study.layout import Study
-from adpipe.study.records import Record
+from adpipe.workflows.results import SubjectResults
+from adpipe.workflows.steps import CHANGE, SEGMENTATION
 
 _ACROSS = [Slice(AXIAL, z) for z in (-16, 6, 28, 50)]
 _UPRIGHT = [Slice(CORONAL, y) for y in (-60, -20, 20)] + [Slice(SAGITTAL, -26)]
@@ -42,35 +42,34 @@ _INSIDE_BRAIN_MM = box_grid(np.array([-45, -70, -20]), np.array([45, 40, 50]), 1
 class _Artist:
     """Reads an image when a picture first needs it."""
 
-    study: Study
-    subject: str
+    files: dict[str, Path]
 
-    def _read(self, ending: str) -> Volume:
-        return read_image(self.study.subject_file(self.subject, ending))
+    def _read(self, output: str) -> Volume:
+        return read_image(self.files[output])
 
     @cached_property
     def _to_template(self) -> np.ndarray:
         """The affine nearest the warp: it sets every head upright, and leaves its anatomy as it is."""
-        field = load_displacement(self.study.subject_file(self.subject, layout.TEMPLATE_TO_SCAN))
+        field = load_displacement(self.files["template_to_scan"])
         voxels = np.rint(move(np.linalg.inv(field.grid.affine), _INSIDE_BRAIN_MM)).astype(int)
         template_mm = move(field.grid.affine, voxels)
         scan_mm = template_mm + field.data[tuple(voxels.T)]
         rows = np.linalg.lstsq(np.column_stack([scan_mm, np.ones(len(scan_mm))]), template_mm)[0]
         return from_matvec(rows[:3].T, rows[3])
 
-    def _upright(self, ending: str) -> Volume:
-        return self._read(ending).moved(self._to_template)
+    def _upright(self, output: str) -> Volume:
+        return self._read(output).moved(self._to_template)
 
     @cached_property
     def _brain(self) -> Volume:
-        return self._upright(layout.BRAIN)
+        return self._upright("brain")
 
     @cached_property
     def _warped(self) -> Volume:
-        return self._read(layout.BRAIN_WARPED)
+        return self._read("brain_warped")
 
     def tissues(self) -> Drawing:
-        drawing, gm, wm = dark_drawing(), self._upright(layout.GM), self._upright(layout.WM)
+        drawing, gm, wm = dark_drawing(), self._upright("gm"), self._upright("wm")
         for panel in add_row(drawing, _ACROSS) + add_row(drawing, _UPRIGHT):
             white = panel.slice.of(wm)
             panel.show(grey(panel.slice.of(self._brain)))
@@ -88,7 +87,7 @@ class _Artist:
         return drawing
 
     def structures(self) -> Drawing:
-        drawing, labels = dark_drawing(), self._upright(layout.STRUCTURES)
+        drawing, labels = dark_drawing(), self._upright("structures")
         for panel in add_row(drawing, _DEEP_CORONAL) + add_row(drawing, _DEEP_OTHER):
             panel.show(grey(panel.slice.of(self._brain)))
             found = panel.slice.of(labels, nearest=True)
@@ -98,15 +97,15 @@ class _Artist:
         add_key(drawing, {kind.capitalize(): colour for kind, colour in _STRUCTURE_COLOURS.items()})
         return drawing
 
-    def visit(self, ending: str, title: str) -> Drawing:
-        drawing, brain = dark_drawing(), self._read(ending)  # The halfway space already faces as the template does.
+    def visit(self, output: str, title: str) -> Drawing:
+        drawing, brain = dark_drawing(), self._read(output)  # The halfway space already faces as the template does.
         for panel in add_row(drawing, _EACH_WAY[1:]):
             panel.show(grey(panel.slice.of(brain)))
         drawing.text(12, drawing.take(28) + 16, title, size=15, font_weight="bold")
         return drawing
 
     def change(self) -> Drawing:
-        drawing, log_jacobian, magnitude = dark_drawing(), self._read(layout.LOG_JACOBIAN), self._read(layout.MAGNITUDE)
+        drawing, log_jacobian, magnitude = dark_drawing(), self._read("log_jacobian"), self._read("magnitude")
         percent = log_jacobian.with_data(100 * np.expm1(ndimage.gaussian_filter(log_jacobian.data, _SIGMA_VOXELS)))
         for volume, scale in ((percent, _VOLUME_CHANGE), (magnitude, _MOVEMENT)):
             for panel in add_row(drawing, _EACH_WAY):
@@ -117,27 +116,31 @@ class _Artist:
         return drawing
 
 
-def subject_figures(study: Study, subject: str, record: Record) -> dict[str, Figure]:
-    """By name. A subject who was given as finished maps has none."""
-    artist, page = _Artist(study, subject), study.subject_page(subject)
-    visits = {
-        "before": partial(artist.visit, layout.BEFORE, "Baseline"),
-        "after": partial(artist.visit, layout.AFTER, "Follow-up"),
-    }
-    by_step: dict[str, dict[str, Callable[[], Drawing]]] = {
-        "anatomy": {"tissues": artist.tissues, "fit": artist.fit, "structures": artist.structures},
-        "change": {**visits, "change": artist.change},
-    }
+def _svg(draw: Callable[[], Drawing]) -> str:
+    return draw().svg()
+
+
+def subject_figures(results: SubjectResults) -> dict[str, StoredFigure]:
+    """List a subject's pictures by name. One who was given as finished maps has none."""
+    study, page = results.study, results.study.subject_page(results.id)
+    files = {name: step.file(study, results.id, name) for step in (SEGMENTATION, CHANGE) for name in step.outputs}
+    artist, pictures = _Artist(files), dict[str, tuple[str, Callable[[], Drawing]]]()
+    if results.file(SEGMENTATION, "brain"):
+        pictures |= {
+            draw.__name__: (SEGMENTATION.name, draw) for draw in (artist.tissues, artist.fit, artist.structures)
+        }
+    if results.file(CHANGE, "before"):
+        pictures["before"] = CHANGE.name, partial(artist.visit, "before", "Baseline")
+        pictures["after"] = CHANGE.name, partial(artist.visit, "after", "Follow-up")
+        pictures["change"] = CHANGE.name, artist.change
     return {
-        name: Figure(page.with_name(f"{page.stem}_{name}.svg"), step.key, draw)
-        for step_name, step in record.steps.items()
-        if step.files
-        for name, draw in by_step.get(step_name, {}).items()
+        name: StoredFigure(study, page.with_name(f"{page.stem}_{name}.svg"), results.keys[step], partial(_svg, draw))
+        for name, (step, draw) in pictures.items()
     }
 
 
-def draw_subject(study: Study, subject: str) -> None:
-    """Never raises. Writing the report tries again whatever is missing, and says what went wrong."""
-    for figure in subject_figures(study, subject, study.record(subject)).values():
+def draw_subject(results: SubjectResults) -> None:
+    """Draw a subject's pictures, and never raise. The report tries again whatever is missing, and says why."""
+    for figure in subject_figures(results).values():
         with suppress(Exception):
             figure.refresh()

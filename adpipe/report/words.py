@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from adpipe.config.analysis import sources_of
+from adpipe.workflows.steps import FEATURES
 
 Row = dict[str, Any]
 """Of a table. An empty cell is None."""
@@ -12,13 +13,6 @@ MISSING = "\N{EN DASH}"
 SIMULATED = "Simulated cohort: this says nothing about any disease."
 OPTIMISTIC = "Published protocol: optimistic, since test subjects helped to choose the features."
 
-_SOURCES = {
-    "gm": "grey matter",
-    "dm": "deformation",
-    "logjacobian": "volume change",
-    "shape": "shape",
-    "covariates": "covariates alone",
-}
 _NAMES = {
     "knn": "1-NN",
     "ml-tps": "ML-TPS",
@@ -49,7 +43,9 @@ def name(code: str) -> str:
 
 
 def features(feature_set: str) -> str:
-    return " + ".join(_SOURCES[source] for source in sources_of(feature_set))
+    if feature_set == "covariates":
+        return "covariates alone"
+    return " + ".join(FEATURES[source].title for source in sources_of(feature_set))
 
 
 def covariate(column: str) -> str:

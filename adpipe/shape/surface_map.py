@@ -15,18 +15,16 @@ def _welch(values: np.ndarray, members: np.ndarray) -> np.ndarray:
     return (sums / inside + sums / outside) / np.sqrt(variance.clip(1e-12))
 
 
-def group_differences(
-    heights_mm: np.ndarray, truth: np.ndarray, *, permutations: int, seed: int
-) -> dict[str, np.ndarray]:
+def group_differences(heights_mm: np.ndarray, y: np.ndarray, *, permutations: int, seed: int) -> dict[str, np.ndarray]:
     """For (subjects, vertices) heights along the normals: positive minus negative group, t, and the corrected p.
 
     The p is two-sided, and is the share of relabellings whose largest t at any vertex is at least as large.
     """
     values = heights_mm - heights_mm.mean(axis=0)
-    t = _welch(values, truth[None])[0]
-    shuffled = np.random.default_rng(seed).permuted(np.tile(truth, (permutations, 1)), axis=1)
+    t = _welch(values, y[None])[0]
+    shuffled = np.random.default_rng(seed).permuted(np.tile(y, (permutations, 1)), axis=1)
     batches = np.split(shuffled, range(_BATCH, permutations, _BATCH))
     largest = np.sort(np.concatenate([abs(_welch(values, batch)).max(axis=1) for batch in batches]))
     exceeded = permutations - np.searchsorted(largest, abs(t) * (1 - 1e-9))
-    difference_mm = values[truth].mean(axis=0) - values[~truth].mean(axis=0)
+    difference_mm = values[y].mean(axis=0) - values[~y].mean(axis=0)
     return {"difference_mm": difference_mm, "t": t, "p_corrected": (exceeded + 1) / (permutations + 1)}

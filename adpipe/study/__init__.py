@@ -1,1 +1,1 @@
-"""The study folder: its layout, freshness and safe writes."""
+"""The study folder: its layout, locks, safe writes, and the store of results."""

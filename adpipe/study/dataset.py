@@ -5,9 +5,9 @@ from pathlib import Path
 from adpipe import __version__
 from adpipe.errors import InputError
 from adpipe.study.files import read_json, write_json, write_text
-from adpipe.study.layout import Study
+from adpipe.study.layout import StudyFolder
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _VERSION_FIELD = "AdpipeFormatVersion"
 
 _OUR_FILES = ["config.yaml", "subjects.tsv", "regional_volumes.tsv", "excluded.tsv", "report.html"]
@@ -16,6 +16,7 @@ _OUR_NAMES = [*_OUR_FILES, "dataset_description.json", "sub-*", "*-vs-*", "repor
 
 # What BIDS has no name for yet.
 _BIDS_IGNORE = [*_OUR_FILES, "logs", "report", "*-vs-*", "*_xfm.*", "*_density.*", "*_change.*", "*.surf.gii"]
+_BIDS_IGNORE += ["*_fits.npz"]
 
 _README = """\
 Made by adpipe, for research use only. Open report.html first. subjects.tsv has one row for each subject, sub-*/ holds
@@ -23,28 +24,33 @@ the maps, and each folder such as AD-vs-CN/ holds the results of one comparison.
 """
 
 
-def _field(study: Study, name: str) -> object:
+def _field(study: StudyFolder, name: str) -> object:
     try:
         return read_json(study.description_file)[name]
     except (OSError, ValueError, KeyError, TypeError):
         return None
 
 
-def require_study(study: Study) -> None:
-    version = _field(study, _VERSION_FIELD)
+def format_version(study: StudyFolder) -> object:
+    """The format that a folder declares, or None if it is no study."""
+    return _field(study, _VERSION_FIELD)
+
+
+def require_study(study: StudyFolder) -> None:
+    version = format_version(study)
     if version is None:
         raise InputError(f"{study.root} is not an adpipe study. Make one with `adpipe preprocess INPUT STUDY`.")
-    if version != FORMAT_VERSION:
+    if version not in range(1, FORMAT_VERSION + 1):
         raise InputError(
-            f"{study.root} is a study of format {version}, and this adpipe reads format {FORMAT_VERSION}. "
+            f"{study.root} is a study of format {version}, and this adpipe reads formats up to {FORMAT_VERSION}. "
             "Upgrade adpipe, or start a new study."
         )
 
 
-def require_study_or_room(study: Study) -> None:
+def require_study_or_room(study: StudyFolder) -> None:
     """Refuse a folder in which adpipe would overwrite someone else's files, such as the input itself."""
     taken = sorted(path.name for pattern in _OUR_NAMES for path in study.root.glob(pattern))
-    if _field(study, _VERSION_FIELD) is not None:
+    if format_version(study) is not None:
         require_study(study)
     elif taken:
         raise InputError(
@@ -53,13 +59,14 @@ def require_study_or_room(study: Study) -> None:
         )
 
 
-def require_apart(input: Path, study: Study) -> None:
-    """The study's sub-* folders would turn a download into what looks like BIDS."""
+def require_apart(input: Path, study: StudyFolder) -> None:
+    """Refuse the input as the study, whose sub-* folders would turn a download into what looks like BIDS."""
     if input.resolve() == study.root.resolve():
         raise InputError(f"{input} is the input, which adpipe never writes to. Give another folder for the results.")
 
 
-def _describe(study: Study, simulated: bool) -> None:
+def describe_study(study: StudyFolder, simulated: bool) -> None:
+    """Write dataset_description.json, with the present format."""
     description = {
         "Name": "adpipe study of a simulated cohort" if simulated else "adpipe study",
         "BIDSVersion": "1.10.0",
@@ -74,21 +81,23 @@ def _describe(study: Study, simulated: bool) -> None:
         raise InputError(f"{study.root} cannot be written ({error.strerror}). Give another folder.") from error
 
 
-def mark_simulated(study: Study, simulated: bool) -> None:
+def mark_simulated(study: StudyFolder, simulated: bool) -> None:
     if study.simulated != simulated:
-        _describe(study, simulated)
+        describe_study(study, simulated)
 
 
 def holds_simulated_scans(folder: Path) -> bool:
-    """The demo's scans stay simulated in whichever study they are used."""
-    return any(up.name == "sourcedata" and _field(Study(up.parent), "Simulated") for up in (folder, *folder.parents))
+    """Say whether a folder holds the demo's scans, which stay simulated in whichever study they are used."""
+    return any(
+        up.name == "sourcedata" and _field(StudyFolder(up.parent), "Simulated") for up in (folder, *folder.parents)
+    )
 
 
-def create_study(study: Study) -> None:
+def create_study(study: StudyFolder) -> None:
     """Make the folder a study, if it is not one already."""
     require_study_or_room(study)
     if not study.description_file.exists():
-        _describe(study, simulated=False)
+        describe_study(study, simulated=False)
     for name, text in {".bidsignore": "\n".join([*_BIDS_IGNORE, ""]), "README": _README}.items():
         if not (study.root / name).exists():
             write_text(text, study.root / name)

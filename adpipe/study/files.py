@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any
 from uuid import uuid4
 
 import numpy as np
@@ -16,7 +16,7 @@ import numpy as np
 if TYPE_CHECKING:
     import pandas as pd
 
-PARTIAL_PREFIX = ".partial-"
+_PARTIAL = re.compile(r"\.partial-[0-9a-f]{32}")
 TEXT_COLUMNS = ("subject", "diagnosis", "predicted", "group", "sex", "site", "status", "reason", "duplicate_of")
 
 # What a spreadsheet would run: not a plain signed number. Leading apostrophes count, so that the guard can be undone.
@@ -27,7 +27,7 @@ _FORMULA = re.compile(r"'*(?![+-]\d*\.?\d+$)\s*[=+@-]")
 def atomic(path: Path) -> Iterator[Path]:
     """A temporary path with the same file type, which replaces ``path`` only if the block finishes."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f"{PARTIAL_PREFIX}{uuid4().hex}{''.join(path.suffixes[-2:])}")
+    partial = path.with_name(f".partial-{uuid4().hex}{''.join(path.suffixes[-2:])}")
     try:
         yield partial
         partial.replace(path)
@@ -36,10 +36,10 @@ def atomic(path: Path) -> Iterator[Path]:
 
 
 def remove_partial_files(folder: Path) -> None:
-    """Remove what killed writers left. Nobody may be writing below ``folder``."""
+    """Remove what killed writers left, known by its random name. Nobody may be writing below ``folder``."""
     for parent, _, names in os.walk(folder):
         for name in names:
-            if name.startswith(PARTIAL_PREFIX):
+            if _PARTIAL.match(name):
                 Path(parent, name).unlink()
 
 
@@ -85,19 +85,23 @@ def _with_text(table: pd.DataFrame, change: Any) -> pd.DataFrame:
     return table
 
 
+def table_text(table: pd.DataFrame) -> str:
+    """Format a table as TSV. Missing is empty, and text that a spreadsheet would run gets a leading apostrophe."""
+    return _with_text(table, _guard).to_csv(sep="\t", index=False, lineterminator="\n")
+
+
 def write_table(table: pd.DataFrame, path: Path) -> Path:
-    """TSV without the index. Missing is empty, and text that a spreadsheet would run gets a leading apostrophe."""
-    return write_text(_with_text(table, _guard).to_csv(sep="\t", index=False, lineterminator="\n"), path)
+    return write_text(table_text(table), path)
 
 
-def read_table(path: Path, *, text: Iterable[str] = ()) -> pd.DataFrame:
-    """What `write_table` wrote. `TEXT_COLUMNS` and ``text`` stay text, so 007 is not 7."""
+def read_table(path: Path | IO[str], *, text: Iterable[str] | None = ()) -> pd.DataFrame:
+    """Read what `write_table` wrote. `TEXT_COLUMNS` and ``text`` stay text, or with None all do."""
     import pandas as pd  # Not at the top: the per-subject processes write no tables, and start sooner.
 
     table = pd.read_csv(
         path,
         sep="\t",
-        dtype=dict.fromkeys([*TEXT_COLUMNS, *text], str),
+        dtype=str if text is None else dict.fromkeys([*TEXT_COLUMNS, *text], str),
         keep_default_na=False,
         na_values=[""],
         low_memory=False,

@@ -11,31 +11,31 @@ from filelock import FileLock, Timeout
 
 from adpipe.datasets.records import file_label
 from adpipe.study.files import remove_partial_files
-from adpipe.study.layout import Study
+from adpipe.study.layout import StudyFolder
 
 log = logging.getLogger(__name__)
 
 
-def _folder(study: Study) -> Path:
+def _folder(study: StudyFolder) -> Path:
     return study.state_dir / "locks"
 
 
-def tables_lock(study: Study) -> FileLock:
+def tables_lock(study: StudyFolder) -> FileLock:
     """Held while the plan or the tables, which all shards share, are written."""
     return FileLock(_folder(study) / "tables")
 
 
-def report_lock(study: Study) -> FileLock:
+def report_lock(study: StudyFolder) -> FileLock:
     """Held while the report is written, which shards do in turn."""
     return FileLock(_folder(study) / "report")
 
 
-def subject_lock(study: Study, subject: str) -> FileLock:
+def subject_lock(study: StudyFolder, subject: str) -> FileLock:
     return FileLock(_folder(study) / f"sub-{file_label(subject)}")
 
 
 @contextmanager
-def _waiting_for(path: Path, study: Study) -> Iterator[None]:
+def _waiting_for(path: Path, study: StudyFolder) -> Iterator[None]:
     lock = FileLock(path)
     try:
         lock.acquire(timeout=2)
@@ -49,7 +49,7 @@ def _waiting_for(path: Path, study: Study) -> Iterator[None]:
 
 
 @contextmanager
-def whole_study(study: Study) -> Iterator[None]:
+def whole_study(study: StudyFolder) -> Iterator[None]:
     """Wait until no other command is at work, keep others out, and clear away what killed commands left."""
     with _waiting_for(_folder(study) / "study", study):
         for seat in _folder(study).glob("shard-*"):
@@ -62,7 +62,7 @@ def whole_study(study: Study) -> Iterator[None]:
 
 
 @contextmanager
-def part_of_study(study: Study) -> Iterator[None]:
+def part_of_study(study: StudyFolder) -> Iterator[None]:
     """Work beside other shards, but not beside a command on the whole study."""
     seat = FileLock(_folder(study) / f"shard-{uuid4().hex}")
     with _waiting_for(_folder(study) / "study", study):

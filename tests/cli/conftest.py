@@ -1,11 +1,11 @@
 import pytest
 
-from adpipe.study.layout import Study
+from adpipe.study.layout import StudyFolder
 
 
 @pytest.fixture
 def study(tmp_path):
-    return Study(tmp_path / "Zoë's $(study) 100%j")
+    return StudyFolder(tmp_path / "Zoë's $(study) 100%j")
 
 
 @pytest.fixture

@@ -16,7 +16,7 @@ from adpipe.errors import PairError, ScanError
 from adpipe.geometry.displacement import Displacement
 from adpipe.workflows import local
 from adpipe.workflows.isolation import Isolator
-from adpipe.workflows.steps import ANATOMY_FILES, CHANGE_FILES
+from adpipe.workflows.steps import CHANGE, SEGMENTATION
 
 NOT_A_BRAIN, CRASH, HANG, OTHER_PERSON = -1, -2, -3, -4
 FIELDS = ("template_to_scan", "scan_to_template", "displacement")
@@ -43,21 +43,21 @@ def misbehave(scan):
 def analyse_scan(scan, mask, config):
     misbehave(scan)
     measures = {"quality": 0.9, "gm_ml": float(scan.data.sum()) + config.bias_cutoff_mm}
-    return SimpleNamespace(**images(scan, ANATOMY_FILES), measures=measures, regional_gm_ml={"Left lobe": 1.5})
+    return SimpleNamespace(**images(scan, SEGMENTATION.outputs), measures=measures, regional_gm_ml={"Left lobe": 1.5})
 
 
 def measure_change(baseline, followup, *, structures, interval_years, **rest):
     misbehave(followup)
     rate = float((followup.data - structures.data).sum()) / interval_years
     measures = {"brain_change_pct_per_year": rate, "scanner_drift_pct": np.nan}
-    return SimpleNamespace(**images(followup, CHANGE_FILES), measures=measures)
+    return SimpleNamespace(**images(followup, CHANGE.outputs), measures=measures)
 
 
 def run_subject(*arguments):
-    from adpipe.imaging import change
-    from adpipe.workflows import interfaces, subject
+    from adpipe.imaging import anatomy, change
+    from adpipe.workflows import subject
 
-    interfaces.analyse_scan, change.measure_change = analyse_scan, measure_change
+    anatomy.analyse_scan, change.measure_change = analyse_scan, measure_change
     subject.run_subject(*arguments)
 
 
@@ -77,5 +77,7 @@ def preprocess_until(fault, nth_write, *words):
 
 
 if __name__ == "__main__":
-    local._run_subject = run_subject
+    import standins  # The subjects' processes do not import the main script.
+
+    local._run_subject = standins.run_subject
     main()

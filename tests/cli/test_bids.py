@@ -10,10 +10,11 @@ import pytest
 from bids import BIDSLayout
 from nilearn.image import load_img
 
+from adpipe import Study
 from adpipe.atlases.template import MAP_GRID, load_head
 from adpipe.geometry.files import save_volume
 from adpipe.geometry.sampling import resample
-from adpipe.study import layout
+from adpipe.study.files import read_table
 
 
 def validator_errors(study):
@@ -30,15 +31,17 @@ def test_a_real_head_becomes_a_derivative(adpipe, study, tmp_path):
         save_volume(head.with_data(np.abs(head.data + noise)), folder / f"sub-{label}_T1w.nii")
     adpipe(tmp_path / "bids", study.root, "participant", "--participant_label", "02", "sub-02", "--n_cpus", 1)
 
-    (row,) = study.subjects().itertuples()
+    (row,) = read_table(study.subjects_file).itertuples()
     assert (row.subject.removeprefix("sub-"), row.status) == ("02", "ok")
-    modulated = load_img(study.map_file("02", "gm"))
+    modulated = load_img(Study(study.root).maps()["02"].get_filename())
     assert modulated.get_fdata().sum() * MAP_GRID.voxel_ml == pytest.approx(row.gm_ml, rel=0.02)
-    assert load_img(study.subject_file("02", layout.GM)).get_fdata().max() == pytest.approx(1, abs=0.05)
-    assert study.regional_volumes().sum(axis=1).item() == pytest.approx(row.gm_ml, rel=0.1)
+    assert load_img(study.subject_file("02", "label-GM_probseg.nii.gz")).get_fdata().max() == pytest.approx(1, abs=0.05)
+    assert read_table(study.root / "regional_volumes.tsv").set_index("subject").sum(axis=1).item() == pytest.approx(
+        row.gm_ml, rel=0.1
+    )
     dataset = BIDSLayout(study.root, validate=False, is_derivative=True)
     (found,) = dataset.get(subject="02", label="GM", suffix="probseg", space="MNI152NLin2009aSym", extension=".nii.gz")
-    assert Path(found.path) == study.map_file("02", "gm_unmodulated")
+    assert Path(found.path) == Path(Study(study.root).maps(modulated=False)["02"].get_filename())
     assert "2 mm" in found.get_metadata()["Resolution"]
 
 
@@ -50,7 +53,7 @@ def test_the_validator_accepts_every_kind_of_file(adpipe, inputs, study, standin
     adpipe("preprocess", inputs.manifest, study.root)
     adpipe("exclude", study.root, "A")
     adpipe(inputs.manifest, study.root, "group", "--jobs", 1, *quick)
-    assert study.task_names() == ["AD-vs-CN"]
+    assert Study(study.root).tasks() == ["AD-vs-CN"]
     assert validator_errors(study) == []
     (study.root / "stray.nii.gz").write_text("not BIDS")
     assert validator_errors(study)

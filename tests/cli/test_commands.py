@@ -50,6 +50,7 @@ def test_config_prints_the_preset(adpipe, tmp_path):
     [
         ("run", ["--task", "MCI-vs-CN"], "AD (1), CN (1)"),
         ("run", [], "too few"),
+        ("preprocess", ["--set", "features.sets=gm+pet"], "cannot be 'gm+pet'"),
         ("run", ["--set", "validation.repeat=2"], "validation.repeats"),
         ("preprocess", ["--participant-label", "000", "999"], "no subject 999"),
         ("preprocess", ["--shard", "2/2"], "I/N"),
@@ -75,13 +76,13 @@ def test_a_folder_of_the_users_own_is_not_overwritten(adpipe, inputs):
 def test_a_newer_study_is_refused(adpipe, inputs, study):
     inputs.maps(1)
     adpipe("preprocess", inputs.manifest, study.root)
-    description = json.loads(study.description_file.read_text()) | {"AdpipeFormatVersion": 2}
+    description = json.loads(study.description_file.read_text()) | {"AdpipeFormatVersion": 3}
     study.description_file.write_text(json.dumps(description))
-    assert "format 2" in adpipe("preprocess", inputs.manifest, study.root, status=2)
+    assert "format 3" in adpipe("preprocess", inputs.manifest, study.root, status=2)
 
 
 def test_a_bug_gives_one_line_and_leaves_its_traceback_in_the_log(adpipe, inputs, study, monkeypatch):
     inputs.maps(1)
-    monkeypatch.setattr("adpipe.stages.preprocess.write_tables", lambda study: 1 / 0)
+    monkeypatch.setattr("adpipe.api.commands.write_tables", lambda study: 1 / 0)
     assert "ZeroDivisionError" in adpipe("preprocess", inputs.manifest, study.root, status=2)
     assert "Traceback" in next(study.logs_dir.iterdir()).read_text(encoding="utf-8")

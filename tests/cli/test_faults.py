@@ -9,12 +9,12 @@ import psutil
 import pytest
 
 from adpipe.errors import ScanError
-from adpipe.study.layout import Study
+from adpipe.study.layout import StudyFolder
 from adpipe.workflows.isolation import Isolator
 from adpipe.workflows.local import PRELOAD
 
 
-@pytest.mark.parametrize(("fault", "moments"), [("kill", (0, 2, 4, 10, 16, 21, 25, 30, 32)), ("full disk", (1, 8, 20))])
+@pytest.mark.parametrize(("fault", "moments"), [("kill", (0, 2, 4, 10, 16, 25, 30, 40, 48)), ("full disk", (1, 8, 20))])
 def test_a_rerun_after_a_fault_gives_undisturbed_results(adpipe, inputs, standins, results, tmp_path, fault, moments):
     """The fault strikes while old results are being replaced, when a mixture of old and new is possible."""
     baseline, _ = inputs.scan("A"), inputs.scan("A", days=365)
@@ -24,11 +24,11 @@ def test_a_rerun_after_a_fault_gives_undisturbed_results(adpipe, inputs, standin
     inputs.save()
     adpipe("preprocess", inputs.manifest, tmp_path / "undisturbed")
     for moment in moments:
-        study = Study(shutil.copytree(tmp_path / "old", tmp_path / f"struck {moment}"))
+        study = StudyFolder(shutil.copytree(tmp_path / "old", tmp_path / f"struck {moment}"))
         with pytest.raises(ScanError, match="killed" if fault == "kill" else "exit status 2"):
             Isolator(PRELOAD, 5).call(standins.preprocess_until, fault, moment, inputs.manifest, study.root, name="x")
         adpipe("preprocess", inputs.manifest, study.root)
-        assert results(study) == results(Study(tmp_path / "undisturbed"))
+        assert results(study) == results(StudyFolder(tmp_path / "undisturbed"))
         assert not list(study.root.rglob(".partial-*"))
 
 

@@ -4,10 +4,11 @@ import nibabel as nib
 import numpy as np
 import pytest
 
+from adpipe import Study
 from adpipe.config.loading import load_config
 from adpipe.geometry.files import load_volume
-from adpipe.study import layout
-from adpipe.study.layout import Study
+from adpipe.study.files import read_table
+from adpipe.study.layout import StudyFolder
 
 pytestmark = pytest.mark.usefixtures("standins")
 
@@ -17,7 +18,7 @@ def rerun(adpipe, inputs, study):
     """Preprocess, and return the steps that were done anew."""
 
     def dates():
-        endings = {"anatomy": layout.GM, "change": layout.MAGNITUDE}
+        endings = {"anatomy": "label-GM_probseg.nii.gz", "change": "desc-magnitude_change.nii.gz"}
         files = [(step, path) for step, end in endings.items() for path in study.root.glob(f"sub-*/anat/*_{end}")]
         return {(f"{path.parts[-3][4:]} {step}", path.stat().st_mtime_ns) for step, path in files}
 
@@ -31,7 +32,7 @@ def rerun(adpipe, inputs, study):
 
 
 def table(study):
-    return study.subjects().set_index("subject")
+    return read_table(study.subjects_file).set_index("subject")
 
 
 def test_a_rerun_redoes_exactly_what_is_stale(rerun, inputs, study, monkeypatch):
@@ -51,15 +52,19 @@ def test_a_rerun_redoes_exactly_what_is_stale(rerun, inputs, study, monkeypatch)
     assert rerun() == {"A change"}
     inputs.image(first["t1w"], load_volume(inputs.folder / first["t1w"]).grid)
     assert rerun() == {"A anatomy", "A change"}
-    study.subject_file("B", layout.CSF).unlink()
+    study.subject_file("B", "label-CSF_probseg.nii.gz").unlink()
     assert rerun() == {"B anatomy"}
     assert rerun("--set", "segmentation.bias_cutoff_mm=99") == {"A anatomy", "A change", "B anatomy"}
     monkeypatch.setattr("adpipe.imaging.anatomy.ALGORITHM_VERSION", -1)
     assert rerun() == {"A anatomy", "A change", "B anatomy"}
     inputs.rows = [first]
     assert rerun() == set()
-    assert list(table(study).index) == list(study.regional_volumes().index) == ["A"]
-    assert study.map_file("A", "dm") is None
+    assert (
+        list(table(study).index)
+        == list(read_table(study.root / "regional_volumes.tsv").set_index("subject").index)
+        == ["A"]
+    )
+    assert not list(study.root.rglob("*_change.*"))
     assert np.isnan(table(study).brain_change_pct_per_year["A"])
 
 
@@ -69,20 +74,20 @@ def test_a_followup_added_later_gives_the_numbers_of_one_run(rerun, adpipe, inpu
     inputs.scan("A", days=365)
     rerun()
     adpipe("preprocess", inputs.manifest, tmp_path / "at once", "--jobs", 1)
-    assert results(study) == results(Study(tmp_path / "at once"))
+    assert results(study) == results(StudyFolder(tmp_path / "at once"))
 
 
 def test_a_study_and_its_inputs_can_be_moved(rerun, adpipe, inputs, study, tmp_path):
     inputs.scan("A")
     rerun()
-    moved = Study(shutil.copytree(study.root, tmp_path / "elsewhere"))
-    made = moved.subject_file("A", layout.GM).stat().st_mtime_ns
+    moved = StudyFolder(shutil.copytree(study.root, tmp_path / "elsewhere"))
+    made = moved.subject_file("A", "label-GM_probseg.nii.gz").stat().st_mtime_ns
     shutil.rmtree(study.root)
     manifest = shutil.copytree(inputs.folder, tmp_path / "copy", copy_function=shutil.copy) / "manifest.csv"
     shutil.rmtree(inputs.folder)
     assert "1 done" in adpipe("status", moved.root)
     adpipe("preprocess", manifest, moved.root)
-    assert moved.subject_file("A", layout.GM).stat().st_mtime_ns == made
+    assert moved.subject_file("A", "label-GM_probseg.nii.gz").stat().st_mtime_ns == made
 
 
 def test_each_fault_fails_its_own_subject(rerun, adpipe, inputs, study, standins):
@@ -122,7 +127,9 @@ def test_an_untrusted_pair_keeps_the_baseline(rerun, inputs, study, standins):
     inputs.scan("A")
     followup = inputs.scan("A", days=365)
     rerun()
-    followup["t1w"] = inputs.image("other.nii", load_volume(study.map_file("A", "gm")).grid, standins.OTHER_PERSON)
+    followup["t1w"] = inputs.image(
+        "other.nii", load_volume(inputs.folder / followup["t1w"]).grid, standins.OTHER_PERSON
+    )
     assert rerun() == set()
     assert (table(study).status["A"], table(study).quality["A"]) == ("ok", 0.9)
     assert "two people" in table(study).reason["A"]
@@ -171,8 +178,10 @@ def test_users_files_pass_through_without_a_process(rerun, inputs, study, monkey
     inputs.add(subject="L", labels="aseg.mgz")
     inputs.add(subject="native", gm="aseg.mgz")
     rerun(status=1)
-    assert np.array_equal(load_volume(study.map_file("000", "gm")).data, load_volume(inputs.folder / "gm0.nii").data)
-    assert np.array_equal(load_volume(study.labels_file("L")).data, labels)
+    assert np.array_equal(
+        Study(study.root).maps()["000"].get_fdata(dtype="f4"), load_volume(inputs.folder / "gm0.nii").data
+    )
+    assert np.array_equal(load_volume(study.subject_file("L", "desc-supplied_dseg.nii.gz")).data, labels)
     assert table(study).loc["000", ["status", "input_status", "tiv_ml"]].tolist() == ["ok", "married", 1500]
     assert table(study).hippocampus_left_ml.dropna().to_dict() == {"L": pytest.approx(1)}
     assert "MNI" in table(study).reason["native"]

@@ -1,7 +1,7 @@
 import shutil
 
 from adpipe.study.files import read_table
-from adpipe.study.layout import Study
+from adpipe.study.layout import StudyFolder
 
 
 def test_run_finishes_around_a_failure_and_then_skips_what_is_done(adpipe, inputs, study, quick, tmp_path):
@@ -35,11 +35,11 @@ def test_the_demo_and_whatever_uses_its_scans_say_simulated(adpipe, inputs, stud
     inputs.maps(12)
     simulations = []
 
-    def simulate(folder, *, seed, jobs):
+    def simulate(folder, draft, *, seed, jobs):
         simulations.append(shutil.copytree(inputs.folder, folder, dirs_exist_ok=True))
-        (folder / "manifest.tsv").write_text(inputs.manifest.read_text().replace(",", "\t"))
+        draft(folder / "manifest.tsv").write_text(inputs.manifest.read_text().replace(",", "\t"))
 
-    monkeypatch.setattr("adpipe.stages.demo_study.simulate_cohort", simulate)
+    monkeypatch.setattr("adpipe.api.demo.simulate_cohort", simulate)
     for _ in range(2):
         assert "SIMULATED" in adpipe("demo", study.root, "--jobs", 1, *quick)
     assert len(simulations) == 1
@@ -49,4 +49,4 @@ def test_the_demo_and_whatever_uses_its_scans_say_simulated(adpipe, inputs, stud
 
     assert "SIMULATED" not in adpipe("preprocess", inputs.manifest, tmp_path / "own")
     assert "of your own" in adpipe("demo", tmp_path / "own", status=2)
-    assert not Study(tmp_path / "own").simulated
+    assert not StudyFolder(tmp_path / "own").simulated

@@ -12,7 +12,8 @@ from pathlib import Path
 
 import pytest
 
-from adpipe.study.layout import Study
+from adpipe.study.files import read_table
+from adpipe.study.layout import StudyFolder
 
 SLURM_CONF = """\
 ClusterName=test
@@ -97,8 +98,8 @@ def test_a_cancelled_task_submitted_again_gives_the_local_numbers(
     cluster("scancel", f"{array}_1")
     cluster("scontrol", "release", f"{array},{group}")
     wait_until(lambda: not cluster("squeue", "--noheader"))
-    assert list(study.subjects()["status"]) == 6 * ["ok", "failed"]
-    assert "cancelled" in study.subjects()["reason"][1]
+    assert list(read_table(study.subjects_file)["status"]) == 6 * ["ok", "failed"]
+    assert "cancelled" in read_table(study.subjects_file)["reason"][1]
 
     printed, _ = submit("run")
     assert "subjects, an array of 1" in printed
@@ -106,14 +107,14 @@ def test_a_cancelled_task_submitted_again_gives_the_local_numbers(
     wait_until(lambda: not cluster("squeue", "--noheader"))
     adpipe("run", inputs.manifest, tmp_path / "local", "--jobs", 1, *quick)
     assert {"AD-vs-CN/metrics.tsv", "AD-vs-CN/shape_metrics.tsv"} <= results(study).keys()
-    assert results(study) == results(Study(tmp_path / "local"))
+    assert results(study) == results(StudyFolder(tmp_path / "local"))
 
     printed, _ = submit("shape", "--set", "shape.method=pairwise")
     assert "pairs, an array of 2" in printed
     wait_until(lambda: not cluster("squeue", "--noheader"))
     adpipe("shape", tmp_path / "local", "--jobs", 1, *quick, "--set", "shape.method=pairwise")
     assert "AD-vs-CN/shape_distances_amygdala_left.tsv" in results(study)
-    assert results(study) == results(Study(tmp_path / "local"))
+    assert results(study) == results(StudyFolder(tmp_path / "local"))
 
 
 def test_shape_with_nothing_to_fit_is_refused_before_it_is_queued(adpipe, inputs, study, queue):
@@ -124,18 +125,20 @@ def test_shape_with_nothing_to_fit_is_refused_before_it_is_queued(adpipe, inputs
 
 
 def test_the_arrays_leave_no_pair_to_the_group_job(adpipe, inputs, study, quick, queue, monkeypatch):
-    from adpipe.stages import shape, shape_pairs
+    from adpipe.analyses import shape_pairs
 
-    def only_in_arrays(*arguments, **options):
+    def only_in_arrays(inventory, config, fits, *, jobs, sources):
         before = {path: path.stat().st_mtime_ns for path in study.state_dir.glob("shape/**/*.*")}
-        shape_pairs.match_pairs(*arguments, **options)
+        rows = original(inventory, config, fits, jobs=jobs, sources=sources)
         after = {path: path.stat().st_mtime_ns for path in study.state_dir.glob("shape/**/*.*")}
-        assert (after != before) == ("sources" in options)
+        assert (after != before) == (len(sources) < len(fits))
+        return rows
 
+    original = shape_pairs.match_pairs
     inputs.maps(8)
     inputs.labels()
     adpipe("preprocess", inputs.manifest, study.root)
-    monkeypatch.setattr(shape, "match_pairs", only_in_arrays)
+    monkeypatch.setattr(shape_pairs, "match_pairs", only_in_arrays)
     adpipe("shape", study.root, "--slurm", *quick, "--set=shape.method=pairwise", "--set=slurm.subjects_per_task=4")
     assert queue() == ["shapes", "pairs", "group"]
     assert (study.task_dir("AD-vs-CN") / "shape_metrics.tsv").exists()

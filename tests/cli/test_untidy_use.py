@@ -43,7 +43,7 @@ def test_an_edit_to_the_table_of_subjects_is_told_and_kept_aside(adpipe, inputs,
     assert "edits" not in adpipe("exclude", study.root, "000")
     study.subjects_file.write_text(study.subjects_file.read_text().replace("AD", "FTD"))
     assert "Your edits" in adpipe("report", study.root)
-    assert list(study.subjects()["diagnosis"]) == ["CN", "AD"]
+    assert list(read_table(study.subjects_file)["diagnosis"]) == ["CN", "AD"]
     assert list(read_table(next(study.logs_dir.glob("*.tsv")))["diagnosis"]) == ["CN", "FTD"]
     assert "edits" not in adpipe("report", study.root)
 
@@ -76,7 +76,7 @@ def test_an_empty_map_fails_its_subject(adpipe, inputs, study, value):
     inputs.maps(2)
     save_volume(Volume(np.full(MAP_GRID.shape, value, "f4"), MAP_GRID), inputs.folder / "gm0.nii")
     assert "gm0.nii is empty" in adpipe("preprocess", inputs.manifest, study.root, status=1)
-    assert list(study.subjects()["status"]) == ["failed", "ok"]
+    assert list(read_table(study.subjects_file)["status"]) == ["failed", "ok"]
 
 
 def test_new_patches_make_the_classification_stale(adpipe, inputs, study, quick):

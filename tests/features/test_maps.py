@@ -3,9 +3,10 @@ import pytest
 from nibabel.affines import from_matvec
 from numpy.testing import assert_allclose
 
+from adpipe.atlases.atlas import cerebra
 from adpipe.atlases.template import MAP_GRID, region_names
 from adpipe.errors import ScanError
-from adpipe.features.maps import analysis_mask, load_map, regional_sums, regions_at
+from adpipe.features.maps import analysis_mask, load_map
 from adpipe.geometry.files import save_volume
 from adpipe.geometry.volume import Grid, Volume
 
@@ -34,8 +35,8 @@ def test_a_map_that_has_lost_its_origin_is_refused(tmp_path):
 
 
 def test_regions_are_named_on_the_right_side_and_summed_in_millilitres():
-    assert regions_at(np.array([[52, 46, 27], [26, 46, 27]])) == ["left hippocampus", "right hippocampus"]
+    assert cerebra().regions_at(np.array([[52, 46, 27], [26, 46, 27]])) == ["left hippocampus", "right hippocampus"]
     left = Volume((MAP_GRID.points_mm()[..., 0] < 0).astype("f4"), MAP_GRID)
-    sums = dict(zip(region_names().values(), regional_sums(left), strict=True))
+    sums = dict(zip(region_names().values(), cerebra().sums(left), strict=True))
     assert 3 < sums["left hippocampus"] < 6
     assert sums["right hippocampus"] == 0

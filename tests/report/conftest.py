@@ -12,8 +12,9 @@ from adpipe.atlases.template import ATLAS_IDS, MAP_GRID, load_atlas
 from adpipe.geometry.files import save_volume
 from adpipe.geometry.volume import bounding_box
 from adpipe.report.overview import write_report
-from adpipe.stages.tables import write_tables
-from adpipe.study.layout import Study
+from adpipe.study.layout import StudyFolder
+from adpipe.workflows.inventory import Inventory
+from adpipe.workflows.tables import write_tables
 
 MARKUP = '<img src=x onerror="alert(1)">{{7*7}}'
 GROUP = "<b>ill&</b>"
@@ -34,21 +35,20 @@ def text():
 
 @pytest.fixture
 def copy(tmp_path):
-    return lambda study: Study(shutil.copytree(study.root, tmp_path / "a copy #1"))
+    return lambda study: StudyFolder(shutil.copytree(study.root, tmp_path / "a copy #1"))
 
 
 @pytest.fixture(scope="session")
 def scanned(tmp_path_factory):
     """Ten subjects with two visits and no analysis. 9 is very noisy, and 8 failed."""
     study = make_study(tmp_path_factory.mktemp("scanned"), [MARKUP, "=1+1", *map(str, range(3, 11))])
-    noisy, failed = study.record("9"), study.record("8")
-    noisy.steps["anatomy"].measures |= {"quality": 0.3, "noise_pct": 12.0}
-    noisy.write(study.record_file("9"))
-    failed.attempted = {name: step.request for name, step in failed.steps.items()}
-    failed.steps, failed.failure = {}, "<i>8.nii</i> is damaged."
-    failed.write(study.record_file("8"))
+    noisy, failed = (Inventory(study).subjects[subject] for subject in "98")
+    noisy.stored["segmentation"].findings.measures |= {"quality": 0.3, "noise_pct": 12.0}
+    noisy.store.record(noisy.name("segmentation"), noisy.stored["segmentation"])
+    failed.store.discard(failed.name("segmentation"))
+    failed.record_failure("<i>8.nii</i> is damaged.")
     write_tables(study)
-    write_report(study)
+    write_report(Inventory(study))
     return study
 
 
@@ -77,14 +77,14 @@ def manifest(tmp_path_factory):
 @pytest.fixture(scope="session")
 def analysed(tmp_path_factory, adpipe, manifest):
     """Both papers' experiments, in miniature."""
-    study = Study(tmp_path_factory.mktemp("analysed"))
+    study = StudyFolder(tmp_path_factory.mktemp("analysed"))
     assert "report lacks" not in adpipe("run", manifest, study.root, *PAPERS, "--jobs", 1, status=1)
     return study
 
 
 @pytest.fixture(scope="session")
 def predicted(tmp_path_factory, adpipe, manifest, analysed):
-    study, people = Study(tmp_path_factory.mktemp("predicted")), manifest.with_name("people.csv")
+    study, people = StudyFolder(tmp_path_factory.mktemp("predicted")), manifest.with_name("people.csv")
     pd.read_csv(manifest, dtype=str).drop(columns=["labels", "diagnosis"]).iloc[[0, 1, 12]].to_csv(people, index=False)
     adpipe("predict", next(analysed.root.glob("*/model.adpipe")), people, study.root, "--jobs", 1, status=1)
     return study

@@ -5,6 +5,8 @@ from urllib.request import url2pathname
 import pytest
 from browser import CHROMIUM, chromium
 
+from adpipe.study.files import read_table
+
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs chromium on PATH")
 
 
@@ -71,7 +73,7 @@ def test_ticking_subjects_gives_a_command_that_excludes_them(page, scanned, copy
     page.get_by_label("Exclude =1+1").check()
     monkeypatch.chdir(study.root)
     adpipe(*page.locator("#exclude pre").inner_text().split()[1:])
-    assert set(study.subjects().query("status == 'excluded'")["subject"]) == {"9", "=1+1"}
+    assert set(read_table(study.subjects_file).query("status == 'excluded'")["subject"]) == {"9", "=1+1"}
 
 
 def test_the_visits_flick_by_themselves_and_by_hand(page, scanned):

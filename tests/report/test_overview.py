@@ -1,23 +1,27 @@
 import shlex
+import shutil
 import subprocess
 import sys
 
 import pytest
 from made_up_study import make_study
 
-from adpipe.config.loading import load_config
+from adpipe import Study
+from adpipe.analyses.analysis import CLASSIFY, TaskResult
+from adpipe.config import Config
+from adpipe.config.loading import differences, load_config
+from adpipe.datasets.tasks import Task
 from adpipe.report import overview, subject_pictures
-from adpipe.report.commands import rerun_command
 from adpipe.report.overview import write_report
-from adpipe.stages.tables import write_tables
-from adpipe.study import layout
 from adpipe.study.dataset import mark_simulated
 from adpipe.study.files import read_json, read_table, write_json, write_table
-from adpipe.study.plan import Plan
+from adpipe.workflows.inventory import Inventory
+from adpipe.workflows.plan import Plan
+from adpipe.workflows.tables import write_tables
 
 
 def task_dir(study):
-    return study.task_dir(*study.task_names())
+    return study.task_dir(*Study(study.root).tasks())
 
 
 def dates(study):
@@ -51,7 +55,7 @@ def test_a_published_headline_is_called_optimistic_in_words_and_in_its_figures(a
     summary = read_json(task_dir(study) / "classification.json")
     summary["headline"]["protocol"] = "published"
     write_json(summary, task_dir(study) / "classification.json")
-    write_report(study)
+    write_report(Inventory(study))
     assert "optimistic" in text(study.report_file).partition("Sensitivity")[0]
     for name in ("accuracy", "roc"):
         assert "optimistic" in (study.report_dir / "figures" / f"{task_dir(study).name}_{name}.svg").read_text("utf-8")
@@ -61,7 +65,7 @@ def test_an_interval_that_holds_chance_claims_nothing(analysed, copy, text):
     study = copy(analysed)
     path = task_dir(study) / "metrics.tsv"
     write_table(read_table(path).assign(balanced_accuracy_low=0.49), path)
-    write_report(study)
+    write_report(Inventory(study))
     assert "did not tell <b>ill&</b> from CN clearly better than chance" in text(study.report_file)
 
 
@@ -69,7 +73,7 @@ def test_a_simulated_study_says_so_on_every_page_and_figure_of_results(analysed,
     study = copy(analysed)
     assert "simulated" not in text(study.report_file)
     mark_simulated(study, True)
-    write_report(study)
+    write_report(Inventory(study))
     assert all("simulated cohort" in text(page)[:250] for page in study.root.rglob("*.html"))
     figures = list(study.report_dir.glob("figures/*"))
     assert len(figures) == 8 and all("Simulated cohort" in figure.read_text("utf-8") for figure in figures)
@@ -82,7 +86,7 @@ def test_the_methods_follow_the_settings_that_were_used(analysed, scanned, tmp_p
     for words in ("scans of 9 subjects were segmented", "Ashburner J", "SyN", "Avants BB"):
         assert words in scans and words not in maps
     fast = make_study(tmp_path, ["1"], method="gauss-newton")
-    write_report(fast)
+    write_report(Inventory(fast))
     assert "Gauss-Newton" in text(fast.report_file) and "Avants" not in text(fast.report_file)
 
 
@@ -91,7 +95,7 @@ def test_the_methods_say_which_covariates_left_which_features(analysed, copy, te
     summary = read_json(task_dir(study) / "classification.json")
     summary["confounds"]["gm"]["removed"], summary["confounds"]["dm"]["removed"] = ["age", "tiv_ml"], ["age"]
     write_json(summary, task_dir(study) / "classification.json")
-    write_report(study)
+    write_report(Inventory(study))
     assert "regressed age and head size out of the features of grey matter." in text(study.report_file)
     assert "regressed age out of the features of deformation." in text(study.report_file)
 
@@ -115,15 +119,16 @@ def test_a_study_in_which_everybody_fails_gets_its_report_despite_the_refusal(ad
 
 def test_pending_subjects_are_counted_before_there_is_any_table(scanned, copy, text):
     study = copy(scanned)
-    study.subjects_file.unlink()
-    write_report(study)
+    shutil.rmtree(study.state_dir / "store")
+    write_report(Inventory(study))
     assert "10 subjects: 10 pending." in text(study.report_file)
 
 
 def test_patches_alone_are_shown_before_classification(analysed, copy, text):
     study = copy(analysed)
-    (task_dir(study) / "classification.json").unlink()
-    write_report(study)
+    Inventory(study).store.discard(CLASSIFY.record_name(task_dir(study).name))
+    shutil.copy(task_dir(analysed) / "patches.tsv", task_dir(study))
+    write_report(Inventory(study))
     assert "no classifier has been validated yet" in text(study.report_file)
     assert "lowest mean p" in text(study.report_file)
 
@@ -139,7 +144,8 @@ def test_results_are_out_of_date_once_a_subject_is_excluded(analysed, copy, adpi
 @pytest.mark.parametrize("preset", ["default", "shi", "feng"])
 def test_the_rerun_command_gives_the_settings_back(preset):
     config = load_config([preset], ['features.confounds.covariates=[age, "it\'s $(odd), this"]'])
-    words = shlex.split(rerun_command("classify", "a b-vs-c", config.model_dump(mode="json")))
+    overrides = differences(config, Config(), tuple(Config.model_fields))
+    words = shlex.split(CLASSIFY.command(TaskResult(task=Task("a b-vs-c", "a b", "c"), overrides=overrides)))
     assert words[3] == "--task=a b-vs-c" and load_config([], words[5::2]) == config
 
 
@@ -149,16 +155,17 @@ def test_nothing_is_drawn_or_written_twice(name, request, copy, monkeypatch, cap
     before = dates(study)
     caplog.clear()  # Of what the fixture logged, if it was made just now.
     monkeypatch.setattr("adpipe.report.drawing.Drawing.__init__", None)
-    write_report(study)
+    write_report(Inventory(study))
     assert dates(study) == before and not caplog.records
 
 
 def test_only_the_pictures_of_a_redone_step_are_drawn_again(scanned, copy):
     study = copy(scanned)
-    before, record = dates(study), study.record("3")
-    record.steps["change"].key = "another follow-up"
-    record.write(study.record_file("3"))
-    write_report(study)
+    before, results = dates(study), Inventory(study).subjects["3"]
+    result = results.stored["change"].model_copy(update={"content": "another follow-up"})
+    result.key = results.key(results.requests["change"], result.content)
+    results.store.record(results.name("change"), result)
+    write_report(Inventory(study))
     changed = {path.name for path, date in dates(study).items() if before[path] != date}
     assert changed == {"sub-3_before.svg", "sub-3_after.svg", "sub-3_change.svg"}
 
@@ -167,9 +174,9 @@ def test_a_subject_who_leaves_the_study_leaves_the_report_but_the_users_files_st
     study = copy(scanned)
     plan, own = Plan.read(study), study.report_dir / "subjects" / "sub-10_edited.svg"
     own.touch()
-    Plan(config=plan.config, jobs=plan.jobs[:-1], table={name: c[:-1] for name, c in plan.table.items()}).write(study)
+    plan.model_copy(update={"jobs": plan.jobs[:-1]}).write(study)
     write_tables(study)
-    write_report(study)
+    write_report(Inventory(study))
     assert list(study.report_dir.rglob("sub-10*")) == [own]
 
 
@@ -182,9 +189,10 @@ def test_a_damaged_file_costs_only_the_part_that_shows_it(analysed, copy, adpipe
 
 def test_a_picture_that_cannot_be_drawn_is_owned_up_to(tmp_path, text):
     study = make_study(tmp_path, ["1"])
-    study.subject_file("1", layout.STRUCTURES).write_text("damaged")
-    subject_pictures.draw_subject(study, "1")
-    write_report(study)
+    labels = study.subject_file("1", "seg-structures_dseg.nii.gz")
+    labels.write_bytes(bytes(labels.stat().st_size))
+    subject_pictures.draw_subject(Inventory(study).subjects["1"])
+    write_report(Inventory(study))
     assert "Structures: this figure could not be drawn" in text(study.subject_page("1"))
     assert len(list(study.report_dir.rglob("*.svg"))) == 5
 
@@ -193,7 +201,7 @@ def test_a_fault_in_the_whole_report_does_not_fail_the_command(scanned, copy, ad
     study = copy(scanned)
     monkeypatch.setattr(overview, "Site", None)
     assert "The report is not up to date" in adpipe("exclude", study.root, "3")
-    assert "excluded" in set(study.subjects()["status"])
+    assert "excluded" in set(read_table(study.subjects_file)["status"])
 
 
 def test_a_preprocessed_studys_report_needs_neither_matplotlib_nor_scikit_learn(scanned, copy):

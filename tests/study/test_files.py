@@ -21,11 +21,11 @@ def test_an_interrupted_write_keeps_the_old_file(tmp_path):
 
 
 def test_what_a_killed_writer_left_is_removed(tmp_path):
-    (tmp_path / "kept").touch()
+    (tmp_path / ".partial-notes.txt").touch()
     writer = atomic(tmp_path / "deep" / "table.tsv")
     writer.__enter__().touch()
     remove_partial_files(tmp_path)
-    assert [path.name for path in tmp_path.rglob("*") if path.is_file()] == ["kept"]
+    assert [path.name for path in tmp_path.rglob("*") if path.is_file()] == [".partial-notes.txt"]
 
 
 @given(st.lists(st.tuples(TEXT, st.integers(-99, 99)), min_size=1, max_size=5))

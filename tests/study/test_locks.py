@@ -2,7 +2,7 @@ import threading
 
 import pytest
 
-from adpipe.study.layout import Study
+from adpipe.study.layout import StudyFolder
 from adpipe.study.locks import part_of_study, whole_study
 
 
@@ -21,12 +21,12 @@ def enter_in_thread(lock, study):
     ("first", "second"), [(whole_study, whole_study), (whole_study, part_of_study), (part_of_study, whole_study)]
 )
 def test_a_whole_study_command_works_alone(tmp_path, first, second):
-    with first(Study(tmp_path)):
-        entered = enter_in_thread(second, Study(tmp_path))
+    with first(StudyFolder(tmp_path)):
+        entered = enter_in_thread(second, StudyFolder(tmp_path))
         assert not entered.wait(0.3)
     assert entered.wait(60)
 
 
 def test_shards_work_side_by_side(tmp_path):
-    with part_of_study(Study(tmp_path)):
-        assert enter_in_thread(part_of_study, Study(tmp_path)).wait(60)
+    with part_of_study(StudyFolder(tmp_path)):
+        assert enter_in_thread(part_of_study, StudyFolder(tmp_path)).wait(60)

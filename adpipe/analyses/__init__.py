@@ -1,0 +1,1 @@
+"""Analyses: feature sets and a target in, a typed result and its tables out."""

@@ -1,0 +1,132 @@
+"""`adpipe classify`: validation, the final model, and the files that hold them."""
+
+import numpy as np
+import pandas as pd
+
+from adpipe.analyses import patches, protocols
+from adpipe.analyses.analysis import PATCHES
+from adpipe.analyses.compatibility import model_settings, training_versions
+from adpipe.analyses.feature_tables import feature_tables, frequency_map
+from adpipe.analyses.measurements import measurements
+from adpipe.analyses.patch_folds import COVARIATES_ALONE
+from adpipe.analyses.results import Classification, Removed
+from adpipe.analyses.sample import Sample
+from adpipe.analyses.score_tables import score_tables
+from adpipe.config import Config
+from adpipe.config.analysis import fullest
+from adpipe.datasets.records import some
+from adpipe.datasets.tasks import Task
+from adpipe.errors import InputError
+from adpipe.features.model import fit_classifier
+from adpipe.features.model_file import Model, describe_training, save_model
+from adpipe.features.selection import select
+from adpipe.features.sets import Measurements
+from adpipe.geometry.files import save_volume
+from adpipe.learning.classifiers import RIVALS
+from adpipe.learning.metric_base import MAX_PAIRWISE_SAMPLES
+from adpipe.study.files import read_table, write_table
+from adpipe.study.store import Draft
+from adpipe.workflows.inventory import Inventory
+
+MODEL_FILE = "model.adpipe"
+_ODD_SCALE = 3  # No brain has three times, or a third of, the usual grey matter.
+
+
+def plan(inventory: Inventory, task: Task, config: Config) -> Sample:
+    """Choose the subjects as for the patches, and refuse what the settings ask in vain of them."""
+    sample = patches.plan(inventory, task, config)
+    if config.validation.leave_site_out:
+        protocols.splits_by_site(sample)
+    rivals, size = [name for name in config.classify.classifiers if name in RIVALS], len(sample.target.y)
+    if rivals and size > MAX_PAIRWISE_SAMPLES:
+        raise InputError(
+            f"{task.name} has {size:,} subjects, past the limit of {MAX_PAIRWISE_SAMPLES:,} "
+            f"for {some(rivals)}. Take them out of classify.classifiers."
+        )
+    return sample
+
+
+def _as_run(sample: Sample) -> Config:
+    """Give the settings the feature sets that the subjects allow, and ML-TPS, which the saved model needs."""
+    config, classifiers = sample.config, tuple(dict.fromkeys([*sample.config.classify.classifiers, "ml-tps"]))
+    features = config.features.model_copy(update={"sets": tuple(patches.usable_sets(sample.features, config))})
+    classify = config.classify.model_copy(update={"classifiers": classifiers})
+    return config.model_copy(update={"features": features, "classify": classify})
+
+
+def _scale_warnings(data: Measurements) -> list[str]:
+    """Warn of a map stored as 0 to 255 among maps of 0 to 1, which swamps every t-test."""
+    if "gm" not in data.regions or (totals := data.regions["gm"].sum(axis=1)).min() < 0:  # Signed maps have no scale.
+        return []
+    typical = np.median(totals)
+    odd = data.covariates.index[(totals > _ODD_SCALE * typical) | (totals < typical / _ODD_SCALE)]
+    if odd.empty:
+        return []
+    return [
+        f"The gm map of {some(odd)} is over {_ODD_SCALE} times as bright or as dark as most, which can spoil the whole "
+        "result. Give all maps in the same units, or use `adpipe exclude`."
+    ]
+
+
+def compute(sample: Sample, draft: Draft, jobs: int) -> None:
+    inventory, task, folder, config = sample.inventory, sample.task, sample.folder, _as_run(sample)
+    with measurements(sample, jobs=jobs) as data:
+        if not PATCHES.confirm(inventory, task, sample.config):
+            with PATCHES.replacing(inventory, task, sample.config) as pools_draft:
+                patches.write_pools(sample, data, pools_draft, jobs)
+        pools = patches.read_pools(sample, data)
+        if "voxel-svm" in config.classify.classifiers:
+            _ = [each.gram for each in data.maps.values()]  # Cached here, or every worker would compute them again.
+        everybody = next(select(data, [patches.whole_fold(sample, pools[-1])], config))
+        nested, reported = protocols.validate(sample, data, config, pools, everybody, jobs)
+        shuffles = protocols.permutation_table(sample, data, config, jobs) if config.validation.permutations else None
+
+    tables: dict[str, pd.DataFrame] = score_tables(sample, config, reported, shuffles)
+    tables |= feature_tables(sample, data, pools[-1], everybody, nested)
+    for name, table in tables.items():
+        write_table(table, draft(folder / name))
+    maps = {"selection_frequency_{}_{}.nii.gz".format(*key): key for key in nested.folds[0].fitted.patches}
+    for name, key in maps.items():
+        save_volume(frequency_map(nested, key), draft(folder / name))
+    sets = config.features.sets
+    model = Model(
+        positive=task.positive,
+        negative=task.negative,
+        simulated=inventory.study.simulated,
+        settings=model_settings(config),
+        algorithms=training_versions(sample.features, inventory.plan),
+        training=describe_training(data),
+        classifiers=[fit_classifier(name, everybody, nested.results[name, "ml-tps"], config) for name in sets],
+    )
+    save_model(model, draft(folder / MODEL_FILE))
+
+    warnings = sample.warnings + _scale_warnings(data)
+    warnings += sample.confound_warnings([fold.fitted.left_in for fold in nested.folds], config.validation.folds)
+    if COVARIATES_ALONE not in nested.results:
+        warnings.append("No covariate is given, so confounding could not be checked. Add age, sex and site.")
+    if protocols.PUBLISHED in reported:
+        warnings.append(
+            "The published protocol selects patches on everybody, test subjects included, so it is optimistic."
+        )
+    designs = {source: (each.adjustment.design, each.left_in) for source, each in everybody.candidates.items()}
+    Classification(
+        task=task,
+        simulated=model.simulated,
+        headline={"features": fullest(sets), "classifier": "ml-tps", "protocol": config.validation.protocol},
+        subjects=dict(zip(sample.target.subjects, sample.target.labels(sample.target.y), strict=True)),
+        left_out=sample.left_out,
+        covariates_alone=[name for name, values in data.covariates.items() if values.nunique() > 1],
+        confounds={
+            source: Removed(removed=design.names, harmonised_sites=design.sites, left_in=left_in)
+            for source, (design, left_in) in designs.items()
+        },
+        warnings=warnings,
+        settings=config.model_dump(mode="json", include={"seed", "features", "classify", "validation"}),
+        files=[*tables, *maps, MODEL_FILE],
+    ).write(folder, draft)
+
+
+def show(sample: Sample) -> list[str]:
+    metrics = read_table(sample.folder / "metrics.tsv")
+    sample.show_scores(sample.task.name, metrics, Classification.read(sample.folder).warnings)
+    return []

@@ -1,0 +1,67 @@
+"""What a task's wrapper selected, how often, and every subject's features."""
+
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+
+from adpipe.analyses.patches import feature_name, pool_table
+from adpipe.analyses.sample import Sample
+from adpipe.atlases.atlas import Atlas, cerebra
+from adpipe.atlases.template import MAP_GRID
+from adpipe.features.patches import patch_box
+from adpipe.features.selection import Pools, Selection
+from adpipe.features.sets import Measurements
+from adpipe.geometry.volume import Volume
+from adpipe.learning.validation import Validation
+
+
+def _features_table(sample: Sample, data: Measurements, everybody: Selection) -> pd.DataFrame:
+    """Tabulate the covariates, regional grey matter and every candidate, before any adjustment."""
+    parts = [data.covariates.reset_index()]
+    parts[0].insert(1, "diagnosis", sample.target.labels(sample.target.y))
+    if "gm" in data.sets and (regions := data.sets["gm"].regions) and isinstance(regions.space, Atlas):
+        names = [f"{name.replace(' ', '_')}_gm_in_atlas_ml" for name in regions.space.names.values()]
+        parts.append(pd.DataFrame(regions.values.astype("f4"), columns=names))
+    for source, candidates in everybody.candidates.items():
+        names = [feature_name(source, column) for column in range(candidates.raw.shape[1])]
+        parts.append(pd.DataFrame(candidates.raw.astype("f4"), columns=names))
+    return pd.concat(parts, axis=1)
+
+
+def feature_tables(
+    sample: Sample, data: Measurements, pools: Pools, everybody: Selection, nested: Validation
+) -> dict[str, pd.DataFrame]:
+    """Make the tables of features, by file name, from the pools and the selection on everybody."""
+    patches = pool_table(pools)
+    rows = [
+        (name, order, feature_name(source, column), source)
+        for name, chosen in everybody.chosen.items()
+        for order, (source, column) in enumerate(chosen, 1)
+    ]
+    selected = pd.DataFrame(rows, columns=["features", "order", "patch", "map"])
+    places = patches.astype(dict.fromkeys(["width", "x_mm", "y_mm", "z_mm"], "Int64"))  # Shape's have none.
+    counts = Counter(
+        (*key, region)
+        for fold in nested.folds
+        for key, chosen in fold.fitted.patches.items()
+        for region in sorted(set(cerebra().regions_at(chosen["centre"])))
+    )
+    shares = [(*key, count / len(nested.folds)) for key, count in counts.most_common()]
+    return {
+        "patches.tsv": patches.assign(selected=patches["patch"].isin(selected["patch"])),
+        "selected_patches.tsv": selected.merge(places, "left", ["patch", "map"]),
+        "selection_frequency.tsv": pd.DataFrame(shares, columns=["features", "map", "region", "frequency"]),
+        "features.tsv": _features_table(sample, data, everybody),
+    }
+
+
+def frequency_map(run: Validation, key: tuple[str, str]) -> Volume:
+    """Map the share of training folds in which a selected patch covers each voxel, for a feature set and a map."""
+    counts = np.zeros(MAP_GRID.shape, "f4")
+    for fold in run.folds:
+        covered = np.zeros(MAP_GRID.shape, bool)
+        for patch in fold.fitted.patches[key]:
+            covered[patch_box(patch["centre"], patch["width"])] = True
+        counts += covered
+    return Volume(counts / len(run.folds), MAP_GRID)

@@ -1,0 +1,88 @@
+"""The typed summary of each analysis: what was done, to whom, and what a reader should be warned of."""
+
+from pathlib import Path
+from typing import Any, ClassVar, TypeVar
+
+from pydantic import BaseModel
+
+from adpipe import __version__
+from adpipe.datasets.tasks import Task
+from adpipe.study.files import write_json
+from adpipe.study.store import Draft
+
+S = TypeVar("S", bound="Summary")
+
+
+class Summary(BaseModel):
+    """A JSON file beside an analysis's tables."""
+
+    file: ClassVar[str]
+
+    @classmethod
+    def read(cls: type[S], folder: Path) -> S:
+        return cls.model_validate_json((folder / cls.file).read_bytes())
+
+    def write(self, folder: Path, draft: Draft) -> None:
+        write_json(self.model_dump(), draft(folder / self.file))
+
+
+class Removed(BaseModel):
+    """The confounds that were removed from one feature, and why each of the others was not."""
+
+    removed: list[str] = []
+    harmonised_sites: list[str] = []
+    left_in: dict[str, str] = {}
+
+
+class Classification(Summary):
+    file = "classification.json"
+    adpipe_version: str = __version__
+    task: Task
+    simulated: bool
+    headline: dict[str, str]
+    """The cells that pick the leading row of metrics.tsv."""
+    subjects: dict[str, str]
+    left_out: dict[str, str]
+    covariates_alone: list[str]
+    confounds: dict[str, Removed]
+    warnings: list[str]
+    settings: dict[str, Any]
+    files: list[str]
+
+
+class ShapeComparison(Summary):
+    file = "shape_summary.json"
+    positive: str
+    negative: str
+    counts: dict[str, int]
+    left_out: dict[str, str]
+    structures: list[str]
+    folds: int
+    protocols: list[str]
+    seed: int
+    settings: dict[str, Any]
+    paper_source: str
+    confounds: Removed = Removed()
+    """What any training fold removed."""
+    unmatched: list[str] = []
+    """Those left out because their pairwise matches did not converge."""
+    warnings: list[str]
+    files: list[str]
+
+
+class Calibration(BaseModel):
+    """A saved classifier's nested metrics, and the out-of-fold probabilities of its training groups."""
+
+    validation: dict[str, float]
+    positive_probabilities: list[float]
+    negative_probabilities: list[float]
+
+
+class AppliedModel(Summary):
+    file = "prediction.json"
+    adpipe_version: str
+    positive: str
+    negative: str
+    simulated: bool
+    settings: dict[str, dict[str, Any]]
+    classifiers: dict[str, Calibration]

@@ -1,0 +1,175 @@
+"""Who enters a task's analysis, and why the others do not."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.stats import fisher_exact
+
+from adpipe.analyses.analysis import covariates_in_use
+from adpipe.config import Config
+from adpipe.config.analysis import ConfoundsConfig
+from adpipe.datasets.duplicates import merge_groups
+from adpipe.datasets.records import by_reason, some
+from adpipe.datasets.tasks import Task, task_groups
+from adpipe.errors import InputError
+from adpipe.features.design import DEFINES_GROUPS, TOO_FEW
+from adpipe.learning.target import Target
+from adpipe.workflows.inventory import Inventory
+
+log = logging.getLogger(__name__)
+
+_UNEVEN_P = 0.05  # The usual level: below it, the origin of the files goes with the group by more than chance.
+_NO_COVARIATES = {"subject", "diagnosis", "status", "reason", "duplicate_of", "pairing_note"}
+
+
+def _repeated_scans(table: pd.DataFrame, groups: pd.Series) -> dict[str, str]:
+    """Say who is left out for sharing a scan: all but the first, and all if their groups differ."""
+    linked = merge_groups(table.get("duplicate_of", pd.Series()).dropna().items())
+    reasons = {}
+    for subject in groups.index.intersection(list(linked)):
+        same_scan = sorted(linked[subject].intersection(groups.index))
+        if groups[same_scan].nunique() > 1:
+            reasons[subject] = f"one scan is in both groups, as {some(same_scan)}"
+        elif subject != same_scan[0]:
+            reasons[subject] = f"has the same scan as {same_scan[0]}"
+    return reasons
+
+
+def choose_target(
+    table: pd.DataFrame, task: Task, config: Config, *, min_group: int, missing: Mapping[str, str]
+) -> tuple[Target, dict[str, str]]:
+    """Make a task's target from subjects.tsv, and say why each of its other members is left out.
+
+    ``missing`` says why a subject lacks what the analysis needs. The subjects are sorted, so that the order of a
+    manifest's rows changes no split.
+    """
+    groups, left_out = task_groups(table, task, config.cohort)
+    table, left_out = table.set_index("subject"), dict(left_out)
+    for subject, status, reason in table.loc[groups.index, ["status", "reason"]].itertuples():
+        if status != "ok":
+            left_out[subject] = f"{status}: {reason}" if isinstance(reason, str) else status
+        elif subject in missing:
+            left_out[subject] = missing[subject]
+    left_out |= _repeated_scans(table, groups.drop(list(left_out), errors="ignore"))
+    groups = groups.drop(list(left_out), errors="ignore").sort_index()
+    y = (groups == task.positive).to_numpy(bool)
+    if min(y.sum(), (~y).sum()) < min_group:
+        raise InputError(
+            f"{task.name} has {y.sum()} usable {task.positive} and {(~y).sum()} usable {task.negative} "
+            f"subjects, and validation needs {min_group} of each. Add subjects, or mend those left out.",
+            *(f"  {line}" for line in by_reason(left_out)),
+        )
+    return Target(task.positive, task.negative, list(groups.index), y), left_out
+
+
+def mixed_origins(task: Task, y: np.ndarray, column: str, supplied: np.ndarray) -> list[str]:
+    """Warn if only some subjects' files were ``supplied`` in a column. Refuses if that goes with the group."""
+    if supplied.all() or not supplied.any():
+        return []
+    counts = [[int(np.sum(group & origin)) for origin in (supplied, ~supplied)] for group in (y, ~y)]
+    mixed = (
+        f"The {column} column gives the files of {counts[0][0]} of {y.sum()} {task.positive} and {counts[1][0]} of "
+        f"{(~y).sum()} {task.negative} subjects, and adpipe made the rest"
+    )
+    remedy = f"Fill in {column} for everybody or for nobody, and preprocess again."
+    if len(set(supplied == y)) == 1 or fisher_exact(counts).pvalue < _UNEVEN_P:
+        raise InputError(f"{mixed}, so {task.name} would compare two programs rather than two groups. {remedy}")
+    return [f"{mixed}. Programs differ, which blurs the result. {remedy}"]
+
+
+@dataclass(eq=False)
+class Sample:
+    """The subjects of one task's analysis. Making one checks their covariates and the origins of their features."""
+
+    inventory: Inventory
+    task: Task
+    config: Config
+    """As the command gave it."""
+    features: list[str]
+    target: Target
+    left_out: dict[str, str]
+    warnings: list[str]
+
+    def __post_init__(self) -> None:
+        self._require_covariates()
+        for feature in self.features:
+            self.warnings += self._origin_warnings(feature)
+        asked = set(self.config.features.confounds.covariates) - set(ConfoundsConfig().covariates)
+        for name in covariates_in_use(self.features, self.config):
+            unknown = self.table.index[self.table[name].isna()] if name in self.table else self.table.index
+            if 0 < len(unknown) < len(self.table):
+                self.warnings.append(f"{name} is missing for {some(unknown)}. The average stands in for it.")
+            elif len(unknown) and name in asked:
+                self.warnings.append(f"No subject has a value of {name}, so it is not removed.")
+
+    def _require_covariates(self) -> None:
+        asked, defaults = self.config.features.confounds, ConfoundsConfig()
+        known = {*self.inventory.table.columns, *defaults.covariates, *defaults.change_covariates} - _NO_COVARIATES
+        if unknown := [name for name in asked.covariates + asked.change_covariates if name not in known]:
+            raise InputError(
+                f"features.confounds names {some(unknown)}, which is no covariate in subjects.tsv. "
+                f"Add the column to the manifest and preprocess again, or choose from {some(sorted(known), 40)}."
+            )
+
+    def _origin_warnings(self, feature: str) -> list[str]:
+        origins = [self.inventory.subjects[subject].lineage(feature)[-1] for subject in self.target.subjects]
+        column = next((step.name for step in origins if step.role == "import"), "")
+        return mixed_origins(self.task, self.target.y, column, np.array([step.name == column for step in origins]))
+
+    @property
+    def folder(self) -> Path:
+        return self.inventory.study.task_dir(self.task.name)
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """Their rows of subjects.tsv, indexed by subject."""
+        return self.inventory.table.set_index("subject").loc[self.target.subjects]
+
+    @property
+    def covariates(self) -> pd.DataFrame:
+        return self.table.filter(covariates_in_use(self.features, self.config))
+
+    def announce(self) -> None:
+        """Log the groups' sizes, who is left out, and the warnings."""
+        log.info("%s: %s.", self.task.name, " against ".join(f"{k} ({n})" for k, n in self.target.counts.items()))
+        if self.left_out:
+            log.warning("%s", "\n  ".join(["Left out:", *by_reason(self.left_out)]))
+            log.debug("Everyone left out: %s", self.left_out)
+        for warning in self.warnings:
+            log.warning("%s", warning)
+
+    def confound_warnings(self, left_in: Sequence[Mapping[str, str]], folds: int) -> list[str]:
+        """Word what could not be removed, from each training fold's reasons, in splits of so many ``folds``."""
+        warnings, counts = [], Counter(item for fold in left_in for item in fold.items())
+        if scarce := [name for name, why in counts if why == TOO_FEW]:
+            warnings.append(f"There are too few training subjects to remove {some(scarce)}.")
+        for (name, why), count in counts.items():
+            where = "" if count == len(left_in) else f" in {count} of {len(left_in)} training folds"
+            advice = f" The results cannot tell the groups' difference from {name}'s." if why == DEFINES_GROUPS else ""
+            if why != TOO_FEW:
+                warnings.append(f"{name} {why}{where}, so it is not removed.{advice}")
+        sizes, confounds = self.covariates.get("site", pd.Series()).value_counts(), self.config.features.confounds
+        small = sizes[sizes * (folds - 1) / folds < confounds.min_site_size]
+        if confounds.remove and confounds.harmonise_sites and 0 < len(small) < len(sizes):
+            warnings.append(
+                f"A site is not harmonised in a fold where it has under {confounds.min_site_size} training subjects. "
+                f"That is usual for {len(small)} of {len(sizes)} sites, with {small.sum()} of {sizes.sum()} subjects."
+            )
+        return warnings
+
+    def show_scores(self, title: str, metrics: pd.DataFrame, warnings: Iterable[str]) -> None:
+        """Log rows of a metrics table, and those of a result's warnings that `announce` did not give."""
+        for warning in (warning for warning in warnings if warning not in self.warnings):
+            log.warning("%s", warning)
+        simulated = ", in a simulated cohort" if self.inventory.study.simulated else ""
+        log.info("%s%s: balanced accuracy (95%% interval) and AUC", title, simulated)
+        for row in metrics.itertuples():
+            figures = row.balanced_accuracy, row.balanced_accuracy_low, row.balanced_accuracy_high, row.auc
+            protocol = f"{row.protocol} (optimistic)" if row.protocol == "published" else row.protocol
+            log.info("  %-14s %-10s %.3f (%.2f to %.2f)  %.3f  %s", row.features, row.classifier, *figures, protocol)

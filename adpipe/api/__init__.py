@@ -1,0 +1,1 @@
+"""What each command does, as Python functions. The public ones are imported from `adpipe` itself."""

@@ -1,0 +1,52 @@
+"""What is known of the subjects without their outcome."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from adpipe.atlases.atlas import Atlas
+
+_GRAM_VOXELS = 4096  # A block of this many, for thousands of subjects, still fits in tens of megabytes.
+
+
+@dataclass(frozen=True, eq=False)
+class FeatureSet:
+    """One measurement of each subject, in one space."""
+
+    values: np.ndarray
+    """(subjects, places). A map's rows are memory-mapped, and shared by all workers."""
+    space: Literal["voxels", "vertices"] | Atlas
+    """The voxels of `analysis_mask`, the momenta on the template surfaces, or an atlas's regions."""
+    confounds: tuple[str, ...] = ()
+    """The covariates to remove from it, the most important first."""
+    regions: "FeatureSet | None" = None
+    """A map's sums over an atlas's regions."""
+
+    @cached_property
+    def gram(self) -> np.ndarray:
+        """Inner products in float64. Each depends on its two subjects alone, so one matrix serves every fold."""
+        gram = np.zeros((len(self.values), len(self.values)))
+        for start in range(0, self.values.shape[1], _GRAM_VOXELS):
+            block = np.asarray(self.values[:, start : start + _GRAM_VOXELS], float)
+            gram += block @ block.T
+        return gram
+
+
+@dataclass(frozen=True, eq=False)
+class Measurements:
+    """The covariates and the feature sets of the same subjects, in the same order."""
+
+    covariates: pd.DataFrame
+    sets: dict[str, FeatureSet]
+
+    @property
+    def maps(self) -> dict[str, FeatureSet]:
+        return {name: each for name, each in self.sets.items() if each.space == "voxels"}
+
+    @property
+    def regions(self) -> dict[str, np.ndarray]:
+        """Each map's (subjects, regions) sums."""
+        return {name: each.regions.values for name, each in self.sets.items() if each.regions}

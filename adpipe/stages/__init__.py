@@ -1,1 +1,0 @@
-"""What each command does: read the study, call the numerical code, write the results."""

@@ -1,0 +1,48 @@
+from contextlib import nullcontext
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from adpipe.analyses.sample import choose_target, mixed_origins
+from adpipe.config import Config
+from adpipe.datasets.tasks import Task
+from adpipe.errors import InputError
+
+
+def choose(rows, min_group=1, missing=()):
+    table = pd.DataFrame(rows, columns=["subject", "diagnosis", "status", "reason", "duplicate_of"])
+    return choose_target(table, Task("AD-vs-CN", "AD", "CN"), Config(), min_group=min_group, missing=dict(missing))
+
+
+BASE = [("z", "AD", "ok", None, None), ("y", "CN", "ok", None, None)]
+
+
+def test_everyone_left_out_has_a_reason():
+    others = [
+        ("a", "AD", "failed", "cut off", None),
+        ("b", "CN", "excluded", None, None),
+        ("c", "CN", "ok", None, None),
+    ]
+    target, left_out = choose([*BASE, *others, ("d", "MCI", "ok", None, None)], missing={"c": "no map", "d": "no map"})
+    assert (target.subjects, target.y.tolist()) == (["y", "z"], [False, True])
+    assert left_out == {"a": "failed: cut off", "b": "excluded", "c": "no map"}
+
+
+def test_one_scan_is_used_once_and_never_if_it_is_in_both_groups():
+    same = [("a", "AD", "ok", None, "b"), ("b", "AD", "ok", None, "a"), ("c", "AD", "ok", None, "a")]
+    torn = [("d", "AD", "ok", None, "e"), ("e", "CN", "ok", None, "d")]
+    twin_gone = [("f", "CN", "excluded", None, "g"), ("g", "CN", "ok", None, "f")]
+    assert choose(BASE + same + torn + twin_gone)[0].subjects == ["a", "g", "y", "z"]
+
+
+def test_a_group_made_too_small_by_failures_is_refused():
+    with pytest.raises(InputError, match=r"(?s)1 usable AD.*a: failed: cut off"):
+        choose([*BASE, ("a", "AD", "failed", "cut off", None)], min_group=2)
+
+
+@pytest.mark.parametrize(("own_patients", "own_controls", "refused"), [(9, 1, True), (6, 4, False)])
+def test_an_uneven_mix_of_origins_is_refused(own_patients, own_controls, refused):
+    own = [index < count for count in (own_patients, own_controls) for index in range(10)]
+    with pytest.raises(InputError, match="9 of 10 AD") if refused else nullcontext():
+        assert mixed_origins(Task("AD-vs-CN", "AD", "CN"), np.arange(20) < 10, "labels", np.array(own))
