@@ -17,6 +17,7 @@ from adpipe.analyses.predictions import record_for, write_predictions
 from adpipe.analyses.results import AppliedModel, Calibration
 from adpipe.config import Config
 from adpipe.config.analysis import fullest, sources_of
+from adpipe.datasets.covariates import site_key
 from adpipe.datasets.records import some
 from adpipe.errors import InputError, ScanError
 from adpipe.features.model import Cubes, FinalClassifier
@@ -135,8 +136,15 @@ def _apply(found: Prediction, model: Model, results: SubjectResults, person: pd.
     _flag(found, model, classifier, person, {source: sums for source, (_, sums) in read.items() if sums is not None})
 
 
+def _with_training_sites(people: pd.DataFrame, model: Model) -> pd.DataFrame:
+    """Spell each site as the training cohort did, so that its harmonisation is found."""
+    known = {site_key(site): site for site in model.training.sites}
+    unknown = set(people["site"].dropna()) - set(model.training.sites)
+    return people.assign(site=people["site"].replace({site: known.get(site_key(site), site) for site in unknown}))
+
+
 def _predict_batch(batch: tuple[pd.DataFrame, list[SubjectResults]], model: Model, config: Config) -> list[Prediction]:
-    people, predictions = batch[0], []
+    people, predictions = _with_training_sites(batch[0], model), []
     for results in batch[1]:
         found = Prediction(results.id, *people.loc[results.id, ["status", "reason"]])
         try:

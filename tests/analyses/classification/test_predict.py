@@ -30,6 +30,7 @@ def predictions(people, model, settings, tmp_path_factory):
     new = pd.concat([people[24:], people[:2], people[2:4]], ignore_index=True).drop(columns="diagnosis")
     odd = load_volume(Path(new.loc[12, "gm"]))
     new.loc[0, "dm"], new.loc[1, "site"], new.loc[2, "age"] = None, "east", None
+    new.loc[new["site"] == "south", "site"] = "SOUTH"
     new.loc[11:, "subject"] = "renamed", "odd", "lost"
     new.loc[12, "gm"], new.loc[13, "gm"] = str(save_volume(odd.with_data(odd.data / 2), folder / "odd.nii")), "gone.nii"
     new.to_csv(folder / "new.csv", index=False)
