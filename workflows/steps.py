@@ -16,6 +16,7 @@ MOMENTA = Feature("shape", "shape", "shape features", "vertices")
 _MNI = f"space-{SPACE}_res-2"
 _ON_MAP_GRID = {"Resolution": "2 mm, 79 x 95 x 79 voxels"}
 _PICTURE = {"SkullStripped": True, "Description": "Free of shading, with white matter at 1; stored as bytes"}
+_BRAIN = _PICTURE | {"Description": f"{_PICTURE['Description']}. The xfm files apply to this image"}
 _HALFWAY = _PICTURE | {"SpatialReference": "orig", "Description": "One visit, moved halfway to the other"}
 _FRACTION, _INTENSITY = 1 / 255, 1 / 170  # A byte then reaches 1, and 1.5 times white matter.
 
@@ -36,7 +37,7 @@ SEGMENTATION = Step(
         "wm": Output("label-WM_probseg.nii.gz", byte_step=_FRACTION),
         "csf": Output("label-CSF_probseg.nii.gz", byte_step=_FRACTION),
         "brain_mask": Output("desc-brain_mask.nii.gz", {"Type": "Brain"}),
-        "brain": Output("desc-brain_T1w.nii.gz", _PICTURE, byte_step=_INTENSITY),
+        "brain": Output("desc-brain_T1w.nii.gz", _BRAIN, byte_step=_INTENSITY),
         "structures": Output("seg-structures_dseg.nii.gz", labels=STRUCTURES),
         "gm_warped": Output(
             f"{_MNI}_label-GM_probseg.nii.gz",
