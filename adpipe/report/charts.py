@@ -1,81 +1,138 @@
-"""Charts of validation: intervals, ROC curves, and error against dimension."""
+"""The charts, by Matplotlib. Only a figure that is not current imports this."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from io import StringIO
+from itertools import groupby
+from typing import Any
 
-from adpipe.report.axes import Axis, Frame, key_entry, share_axis, ticks_to
-from adpipe.report.colours import BLUE, FAINT, GREY, INK, SERIES, Style
-from adpipe.report.drawing import WIDTH, Drawing
-from adpipe.report.words import Row, percent
+import numpy as np
+from matplotlib import style
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-Curve = Sequence[Sequence[float]]
-Panels = Sequence[tuple[str, Sequence[tuple[str, Curve]]]]
-"""Each panel's title, and its curves with their labels."""
+from adpipe.report import words
+from adpipe.report.colours import BLUE, FAINT, GREEN, GREY, INK, ORANGE, PURPLE, VERMILION
+from adpipe.report.words import Panels, Row, shortened
 
-_LINE, _KEY_LINE = 24, 18
-_COLUMNS = 3
-_CELL = WIDTH // _COLUMNS
-_REFERENCE = Style(GREY, "3 4", 1)
+WIDTH_INCHES = 12
+_STYLE: dict[str, Any] = {
+    "svg.fonttype": "none",  # Text stays text, so a figure can be edited for a paper.
+    "svg.hashsalt": "adpipe",  # The same results give the same file.
+    "text.parse_math": False,  # A group may have a $ in its name.
+    "font.family": "sans-serif",
+    "font.sans-serif": ["Helvetica", "Arial", "Liberation Sans", "DejaVu Sans"],
+    "font.size": 11.5,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "axes.titlesize": "medium",
+    "axes.titleweight": "bold",
+    "axes.titlelocation": "left",
+    "legend.frameon": False,
+    "grid.color": FAINT,
+    **dict.fromkeys(["axes.spines.top", "axes.spines.right", "axes.spines.left", "ytick.left"], False),
+}
+# The first is a reference. The dashes tell the others apart without colour.
+_CURVES = list(
+    zip((GREY, BLUE, VERMILION, GREEN, PURPLE, ORANGE, INK), (":", "-", "--", ":", "-.", "--", ":"), strict=True)
+)
 
 
-def draw_intervals(rows: Sequence[Row]) -> Drawing:
-    """Balanced accuracies, each with a ``heading``, a ``label`` and a ``role``: headline, baseline or other."""
-    drawing = Drawing()
-    lowest = min(0.4, *(row["balanced_accuracy_low"] for row in rows))
-    ticks = [tenth / 10 for tenth in range(int(10 * lowest), 11)]
-    axis = Axis("Balanced accuracy, with its 95% interval; the dashed line is chance", ticks, "{:.0%}")
-    frame = Frame(drawing, 400, drawing.take(_LINE * len(rows) + 58) + 8, 400, _LINE * len(rows), axis).draw()
-    frame.rule(0.5, GREY, dashes="3 4")
-    for index, row in enumerate(rows):
-        y = frame.top + _LINE * (index + 0.5)
-        colour = {"headline": BLUE, "baseline": GREY}.get(row["role"], INK)
-        style = {"fill": colour, "font_weight": "bold" if row["role"] == "headline" else "normal"}
-        low, value, high = (row[f"balanced_accuracy{end}"] for end in ("_low", "", "_high"))
-        if not index or row["heading"] != rows[index - 1]["heading"]:
-            drawing.line([(12, y - _LINE / 2), (WIDTH - 12, y - _LINE / 2)], FAINT)
-            drawing.text(12, y + 4, row["heading"], font_weight="bold")
-        drawing.text(frame.left - 14, y + 4, row["label"], "end", 13, **style)
-        drawing.line([(frame.x(low), y), (frame.x(high), y)], colour, 2)
-        drawing.add("circle", cx=frame.x(value), cy=y, r=4.5, fill=colour)
-        drawing.text(
-            frame.x(1) + 18, y + 4, f"{percent(value)} ({100 * low:.0f} to {100 * high:.0f})", "start", 13, **style
+def as_svg(draw: Callable[..., Figure], inputs: Sequence[Any], notes: Sequence[str]) -> str:
+    """Draw a figure in adpipe's style, with ``notes`` at its foot, which travel with it when it is pasted elsewhere."""
+    with style.context(["default", _STYLE]), StringIO() as text:
+        figure = draw(*inputs)
+        if notes:
+            left, foot = figure.get_tightbbox().p0 / figure.get_size_inches()
+            figure.text(left, foot - 0.02, "\n".join(notes), va="top", style="italic", backgroundcolor="white")
+        figure.savefig(text, format="svg", bbox_inches="tight", metadata={"Date": None})
+        return text.getvalue()
+
+
+def draw_intervals(rows: Sequence[Row]) -> Figure:
+    """Plot balanced accuracies, each with a ``heading``, a ``label`` and a ``role``: headline, baseline or other."""
+    figure = Figure((WIDTH_INCHES, 0.3 * len(rows) + 0.1))
+    axes = figure.add_axes(
+        (0.42, 0, 0.42, 1), xlabel="Balanced accuracy, with its 95% interval; the dashed line is chance"
+    )
+    lowest = np.floor(10 * min(0.4, *(row["balanced_accuracy_low"] for row in rows))) / 10
+    axes.set(xlim=(lowest, 1), ylim=(len(rows) - 0.5, -0.5), yticks=[])
+    axes.xaxis.set_major_formatter(PercentFormatter(1, 0))
+    axes.axvline(0.5, color=GREY, linestyle="--", linewidth=1)
+    beside: dict[str, Any] = {"transform": axes.get_yaxis_transform(), "va": "center"}
+    for heading, group in groupby(enumerate(rows), lambda item: item[1]["heading"]):
+        members = list(group)
+        axes.text(-0.98, members[0][0], heading, weight="bold", **beside)
+        axes.axhline(members[0][0] - 0.5, -0.98, 1.36, color=FAINT, linewidth=1, clip_on=False)
+        for place, row in members:
+            colour = {"headline": BLUE, "baseline": GREY}.get(row["role"], INK)
+            font: dict[str, Any] = beside | {
+                "color": colour,
+                "weight": "bold" if row["role"] == "headline" else "normal",
+            }
+            low, value, high = (row[f"balanced_accuracy{end}"] for end in ("_low", "", "_high"))
+            axes.plot([low, value, high], [place] * 3, "o-", markevery=[1], color=colour, clip_on=False)
+            axes.text(-0.03, place, row["label"], ha="right", **font)
+            axes.text(1.04, place, f"{words.percent(value)} ({100 * low:.0f} to {100 * high:.0f})", **font)
+    return figure
+
+
+def _draw_panels(panels: Panels, *, aspect: float, own_keys: bool, **settings: Any) -> Figure:
+    """Plot up to three panels a row, with a key below each or beside the top row. A first curve is the reference."""
+    columns, rows = min(len(panels), 3), -(-len(panels) // 3)
+    figure = Figure((WIDTH_INCHES / 3 * columns, (3.2 * aspect + (2.1 if own_keys else 0.9)) * rows))
+    grid = figure.add_gridspec(rows, columns, left=0.07, right=0.98, bottom=0.02, top=0.98, wspace=0.3)
+    for index, (title, curves) in enumerate(panels):
+        axes = figure.add_subplot(grid[index], title=title, box_aspect=aspect, anchor="N", **settings)
+        axes.yaxis.set_major_formatter(PercentFormatter(1, 0))
+        for (label, points), (colour, dashes) in zip(curves, _CURVES, strict=False):
+            width, marker = 2.6 if colour == BLUE else 1.6, "o" if len(points) == 1 else ""
+            axes.plot(
+                *np.transpose(points), label=label, color=colour, ls=dashes, lw=width, marker=marker, clip_on=False
+            )
+        if own_keys:
+            axes.xaxis.set_major_formatter(PercentFormatter(1, 0))
+            axes.legend(loc="upper left", bbox_to_anchor=(1.05, 1) if len(panels) == 1 else (-0.05, -0.18))
+        else:
+            axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+    if not own_keys:
+        figure.legend(
+            *figure.axes[0].get_legend_handles_labels(), loc="lower left", bbox_to_anchor=(0, 1 + 0.08 / rows), ncols=7
         )
-    return drawing
+    return figure
 
 
-def _draw_panels(panels: Panels, x_axis: Axis, y_axis: Axis, *, aspect: float, own_keys: bool) -> Drawing:
-    """Each panel's first curve is its reference. Three to a row, above ``own_keys`` or the first one's key.
-
-    A lone panel is larger, with its key beside it.
-    """
-    alone = len(panels) == 1
-    drawing, width = Drawing(680 if alone else _CELL * min(len(panels), _COLUMNS)), 320 if alone else _CELL - 84
-    for start in range(0, len(panels), _COLUMNS):
-        row, height = panels[start : start + _COLUMNS], width * aspect
-        key_lines = max(len(curves) for _, curves in row) if not alone and (own_keys or not start) else 0
-        top = drawing.take(height + 84 + _KEY_LINE * key_lines) + 28
-        for column, (title, curves) in enumerate(row):
-            frame = Frame(drawing, _CELL * column + 60, top, width, height, x_axis, y_axis).draw(title)
-            x, y = (frame.left + width + 36, top + 14) if alone else (frame.left, top + height + 62)
-            for index, ((label, points), style) in enumerate(zip(curves, (_REFERENCE, *SERIES), strict=False)):
-                frame.curve(points, style)
-                if own_keys or not start + column:
-                    key_entry(drawing, x, y + _KEY_LINE * index, label, style)
-    return drawing
-
-
-def draw_roc(panels: Panels) -> Drawing:
+def draw_roc(panels: Panels) -> Figure:
+    """Plot ROC curves, given as (false-positive rate, sensitivity) points."""
     chance = ("Chance", [(1, 1)])
     panels = [(title, [(label, [(0, 0), *points]) for label, points in (chance, *curves)]) for title, curves in panels]
-    return _draw_panels(panels, share_axis("False-positive rate"), share_axis("Sensitivity"), aspect=1, own_keys=True)
+    labels = {"xlabel": "False-positive rate", "ylabel": "Sensitivity"}
+    return _draw_panels(panels, aspect=1, own_keys=True, xlim=(0, 1), ylim=(0, 1), **labels)
 
 
-def draw_errors(panels: Panels) -> Drawing:
-    """Feng's Figure 2. Each panel's first curve is its baseline: a single point, which is drawn as a level."""
-    dimensions, errors = zip(*(point for _, curves in panels for _, curve in curves for point in curve), strict=True)
-    x_axis = Axis("Dimensions", ticks_to(max(dimensions), (1, 2, 5, 10, 15, 20, 50)))
-    y_axis = Axis("Misclassified", ticks_to(max(errors), (0.02, 0.05, 0.1, 0.2)), "{:.0%}")
+def draw_errors(panels: Panels) -> Figure:
+    """Plot Feng's Figure 2. Each panel's first curve is its baseline: a single point, which is drawn as a level."""
+    most, worst = np.max([point for _, curves in panels for _, curve in curves for point in curve], axis=0)
     panels = [
-        (title, [(baseline, [(0, error), (x_axis.ticks[-1], error)]), *curves])
+        (title, [(baseline, [(0, error), (most, error)]), *curves])
         for title, ((baseline, [(_, error)]), *curves) in panels
     ]
-    return _draw_panels(panels, x_axis, y_axis, aspect=0.72, own_keys=False)
+    limits = {"xlim": (0, most), "ylim": (0, 1.05 * worst + 0.01)}
+    return _draw_panels(panels, aspect=0.72, own_keys=False, xlabel="Dimensions", ylabel="Misclassified", **limits)
+
+
+def draw_standing(score: float, groups: Sequence[str], held_out: Sequence[Sequence[float]]) -> Figure:
+    """Mark a person's probability over those of the positive and the negative training group."""
+    figure, bins = Figure((WIDTH_INCHES, 2)), np.linspace(0, 1, 41)
+    axes = figure.add_axes(
+        (0.15, 0, 0.8, 1), xlabel=f"Probability of {shortened(groups[0], 18)}", xlim=(0, 1), ylim=(0, 2)
+    )
+    names = [f"{shortened(name, 18)}\n{len(found)} in training" for name, found in zip(groups, held_out, strict=True)]
+    axes.set_yticks([1.4, 0.4], names)
+    axes.yaxis.grid(False)
+    axes.xaxis.set_major_formatter(PercentFormatter(1, 0))
+    for floor, found, colour in zip((1, 0), held_out, (VERMILION, BLUE), strict=True):
+        counts = np.histogram(found, bins)[0]
+        axes.stairs(floor + 0.85 * counts / counts.max(), bins, baseline=floor, fill=True, color=colour)
+    axes.plot([score, score], [0, 2], "o-", markevery=[1], color=INK, linewidth=2.5, clip_on=False)
+    axes.text(score, 2.1, f"This person: {words.probability(score)}", ha="center", weight="bold")
+    return figure

@@ -7,10 +7,9 @@ from typing import Any
 from adpipe.analyses.results import Classification
 from adpipe.config.analysis import sources_of
 from adpipe.report import words
-from adpipe.report.charts import Panels, draw_intervals, draw_roc
-from adpipe.report.patch_pictures import VOXEL_MM, draw_frequency, draw_patches
+from adpipe.report.patch_pictures import VOXEL_MM
 from adpipe.report.site import Site, read_rows
-from adpipe.report.words import Row, where
+from adpipe.report.words import Panels, Row, where
 from adpipe.study.digests import file_digest
 
 _CURVES = ("ml-tps", "knn", "logistic", "rbf-svm", "voxel-svm")  # Shape has no voxel SVM: last, it shifts no colour.
@@ -49,21 +48,29 @@ def _roc_panels(metrics: list[Row], roc: list[Row]) -> Panels:
 
 def _patch_figure(site: Site, folder: Path, patches: list[Row]) -> dict[str, str | None]:
     placed = [patch for patch in patches if patch["region"]]
-    return {"patches": site.figure(f"figures/{folder.name}_patches", draw_patches, placed)} if placed else {}
+    return (
+        {"patches": site.figure(f"figures/{folder.name}_patches", "patch_pictures:draw_patches", placed)}
+        if placed
+        else {}
+    )
 
 
 def _figures(site: Site, folder: Path, metrics: list[Row], headline: Row) -> dict[str, str | None]:
     prefix, shown = f"figures/{folder.name}", where(metrics, protocol=headline["protocol"])
     notes = [words.OPTIMISTIC] * (headline["protocol"] == "published")
     figures = {
-        "accuracy": site.figure(f"{prefix}_accuracy", draw_intervals, _interval_rows(shown, headline), notes=notes),
-        "roc": site.figure(f"{prefix}_roc", draw_roc, _roc_panels(shown, read_rows(folder / "roc.tsv")), notes=notes),
+        "accuracy": site.figure(
+            f"{prefix}_accuracy", "charts:draw_intervals", _interval_rows(shown, headline), notes=notes
+        ),
+        "roc": site.figure(
+            f"{prefix}_roc", "charts:draw_roc", _roc_panels(shown, read_rows(folder / "roc.tsv")), notes=notes
+        ),
     }
     features = headline["features"]
     maps = {source: folder / f"selection_frequency_{features}_{source}.nii.gz" for source in sources_of(features)}
     if maps := {source: path for source, path in maps.items() if path.exists()}:
         shows = {source: file_digest(path) for source, path in maps.items()}
-        figures["frequency"] = site.figure(f"{prefix}_frequency", draw_frequency, maps, shows=shows)
+        figures["frequency"] = site.figure(f"{prefix}_frequency", "group_maps:draw_frequency", maps, shows=shows)
     return figures
 
 

@@ -1,7 +1,6 @@
 """Okabe and Ito's colours, which colour-blind readers can tell apart, and scales that also vary in lightness."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from PIL import ImageColor
@@ -11,26 +10,8 @@ ORANGE, SKY, YELLOW = "#e69f00", "#56b4e9", "#f0e442"
 INK, GREY, FAINT = "#1d2733", "#6b7683", "#e4e8ec"
 
 
-class Style(NamedTuple):
-    """Of a curve. The dashes tell curves apart without colour."""
-
-    colour: str
-    dashes: str
-    width: float = 1.8
-
-
-SERIES = (
-    Style(BLUE, "none", 2.8),
-    Style(VERMILION, "7 3"),
-    Style(GREEN, "2 3"),
-    Style(PURPLE, "9 3 2 3"),
-    Style(ORANGE, "4 4"),
-    Style(INK, "1 2"),
-)
-
 DIVERGING = ("#08458c", "#4393c3", "#f2f2f2", "#f09a2c", "#b34700")
 FROM_WHITE = ("#f2f2f2", "#c56bb0", "#4d1470")
-SEQUENTIAL = ("#440154", "#3b528b", "#21918c", "#5ec962", "#fde725")
 
 
 @dataclass(frozen=True)

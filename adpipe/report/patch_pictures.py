@@ -1,31 +1,34 @@
-"""Patches on the template: Shi's Figure 2, and how often each place was selected."""
+"""Patches on the template: Shi's Figure 2, and those that drove one prediction."""
 
-from collections.abc import Mapping, Sequence
-from itertools import cycle
-from pathlib import Path
+from collections.abc import Sequence
+from functools import cache
 from textwrap import wrap
 
 import numpy as np
 
 from adpipe.atlases.template import MAP_GRID
 from adpipe.report import colours, words
-from adpipe.report.colours import Scale
-from adpipe.report.drawing import Drawing
-from adpipe.report.legends import add_colour_bar, add_key
-from adpipe.report.slices import AXIAL, CORONAL, Panel, Slice, add_row, dark_drawing, read_image, tinted
-from adpipe.report.template_brain import dimmed_template, template_slice
+from adpipe.report.drawing import Drawing, embedded
+from adpipe.report.slices import CORONAL, Panel, Slice, add_row, grey, template_slice
 from adpipe.report.words import Row
 from adpipe.workflows.steps import FEATURES
 
 VOXEL_MM = float(MAP_GRID.spacing_mm[0])
 
-_MAP_COLOURS = dict(
-    zip(FEATURES, cycle([colours.YELLOW, colours.VERMILION, colours.SKY, colours.GREEN, colours.PURPLE]))
-)
+_MAP_COLOURS = (colours.YELLOW, colours.VERMILION, colours.SKY, colours.GREEN, colours.PURPLE)
 _TILES_A_ROW, _MAX_TILES = 6, 30
 _TAG = 16
-_FREQUENCY = Scale(colours.SEQUENTIAL, 0, 100, "Training folds in which a selected patch covers the voxel, %")
-_LEVELS_MM = np.array([-30, -16, 0, 16, 32, 50])
+_THROUGH_MM = (-26, -20, -16)  # The same for everybody, so that the template is sliced once.
+
+
+@cache
+def dimmed_template(part: Slice) -> str:
+    """Embed a slice of the template, dark enough for marks to stand out."""
+    return embedded(0.72 * grey(template_slice(part)))
+
+
+def _colour(source: str) -> str:
+    return _MAP_COLOURS[list(FEATURES).index(source) % len(_MAP_COLOURS)]
 
 
 def _centre_mm(patch: Row) -> list[float]:
@@ -58,38 +61,26 @@ def add_views(drawing: Drawing, patches: Sequence[Row], tints: Sequence[str], th
 
 def draw_patches(patches: Sequence[Row]) -> Drawing:
     """Three views of the first few patches, and then each patch on a slice of its own, with its region."""
-    drawing = dark_drawing()
+    drawing = Drawing()
     first = patches[:_TILES_A_ROW]
-    add_views(drawing, first, [_MAP_COLOURS[patch["map"]] for patch in first], _centre_mm(first[0]))
+    add_views(drawing, first, [_colour(patch["map"]) for patch in first], _centre_mm(first[0]))
     for start in range(0, len(patches[:_MAX_TILES]), _TILES_A_ROW):
         row = patches[start : start + _TILES_A_ROW]
         panels = add_row(drawing, [Slice(CORONAL, patch["y_mm"]) for patch in row], columns=_TILES_A_ROW)
         drawing.take(24)
         for panel, patch in zip(panels, row, strict=True):
             panel.show_embedded(dimmed_template(panel.slice))
-            _mark(panel, patch, _MAP_COLOURS[patch["map"]])
+            _mark(panel, patch, _colour(patch["map"]))
             for line, text in enumerate(wrap(f"{patch['order']}. {patch['region']}", 26), 2):
                 panel.caption(text, line)
     used = dict.fromkeys(patch["map"] for patch in patches)
-    add_key(drawing, {words.capital(words.features(source)): _MAP_COLOURS[source] for source in used})
+    drawing.key({words.capital(words.features(source)): _colour(source) for source in used})
     return drawing
 
 
-def draw_frequency(maps: Mapping[str, Path]) -> Drawing:
-    """A row of axial slices for each kind of map. One of them goes through the place most often selected."""
-    drawing = dark_drawing()
-    for source, path in maps.items():
-        shares, levels_mm = read_image(path), _LEVELS_MM.copy()
-        title = words.capital(words.features(source)) + ("" if shares.data.any() else ": never selected")
-        drawing.text(12, drawing.take(26) + 20, title, font_weight="bold")
-        if not shares.data.any():
-            continue
-        by_level = shares.data.max(axis=(0, 1))
-        peaks = np.flatnonzero(by_level == by_level.max())
-        peak_mm = (shares.grid.affine @ [0, 0, peaks[len(peaks) // 2], 1])[2]
-        levels_mm[abs(levels_mm - peak_mm).argmin()] = peak_mm
-        for panel in add_row(drawing, [Slice(AXIAL, z) for z in levels_mm.tolist()]):
-            share = panel.slice.of(shares, nearest=True)
-            panel.show(tinted(0.72 * template_slice(panel.slice), 100 * share, _FREQUENCY, np.minimum(4 * share, 0.85)))
-    add_colour_bar(drawing, _FREQUENCY)
+def draw_drivers(patches: Sequence[Row], groups: Sequence[str]) -> Drawing:
+    """Show the patches that moved one person's prediction, coloured by the group that they moved it towards."""
+    drawing, tints = Drawing(), (colours.ORANGE, colours.SKY)
+    add_views(drawing, patches, [tints[patch["contribution"] < 0] for patch in patches], _THROUGH_MM)
+    drawing.key({f"Towards {words.shortened(group, 30)}": tint for group, tint in zip(groups, tints, strict=True)})
     return drawing

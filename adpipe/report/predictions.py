@@ -7,7 +7,6 @@ import numpy as np
 
 from adpipe.analyses.results import AppliedModel
 from adpipe.datasets.records import file_label
-from adpipe.report.prediction_pictures import BINS, draw_drivers, draw_standing
 from adpipe.report.site import Site, read_rows
 from adpipe.report.words import Row
 
@@ -18,12 +17,11 @@ def _write_page(site: Site, person: Row, drivers: list[Row], model: AppliedModel
     name, groups = f"predictions/sub-{file_label(person['subject'])}", [model.positive, model.negative]
     classifier = model.classifiers[person["features"]]
     held_out = [np.array(classifier.positive_probabilities), np.array(classifier.negative_probabilities)]
-    counts = [np.histogram(group, BINS)[0].tolist() for group in held_out]
     drivers = [driver | {"order": order} for order, driver in enumerate(drivers, 1)]
     placed = [driver for driver in drivers if driver["region"] and driver["contribution"]][:_MAPPED_DRIVERS]
-    figures = {"standing": site.figure(f"{name}_standing", draw_standing, person["score"], groups, counts)}
+    figures = {"standing": site.figure(f"{name}_standing", "charts:draw_standing", person["score"], groups, held_out)}
     if placed:
-        figures["drivers"] = site.figure(f"{name}_drivers", draw_drivers, placed, groups)
+        figures["drivers"] = site.figure(f"{name}_drivers", "patch_pictures:draw_drivers", placed, groups)
     return site.page(
         "prediction.html",
         site.study.report_dir / f"{name}.html",

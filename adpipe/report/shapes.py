@@ -7,10 +7,8 @@ import numpy as np
 
 from adpipe.analyses.results import ShapeComparison
 from adpipe.report import words
-from adpipe.report.charts import Panels, draw_errors, draw_intervals, draw_roc
 from adpipe.report.site import Site, read_rows
-from adpipe.report.surface_picture import ALPHA, draw_surfaces
-from adpipe.report.words import Row, where
+from adpipe.report.words import ALPHA, Panels, Row, where
 from adpipe.study.digests import file_digest
 from adpipe.study.files import read_table
 
@@ -71,10 +69,12 @@ def _figures(site: Site, folder: Path, summary: ShapeComparison, shown: list[Row
     panels = _error_panels(read_rows(folder / "shape_curves.tsv"), best["method"])
     surface_shows = [file_digest(folder / "shape_map.tsv"), groups]
     return {
-        "accuracy": site.figure(f"{prefix}_accuracy", draw_intervals, intervals),
-        "roc": site.figure(f"{prefix}_roc", draw_roc, [("All structures", curves)]),
-        "errors": site.figure(f"{prefix}_errors", draw_errors, panels, notes=[_LOWEST_POINT]),
-        "map": site.figure(f"{prefix}_map", draw_surfaces, folder, summary.structures, *groups, shows=surface_shows),
+        "accuracy": site.figure(f"{prefix}_accuracy", "charts:draw_intervals", intervals),
+        "roc": site.figure(f"{prefix}_roc", "charts:draw_roc", [("All structures", curves)]),
+        "errors": site.figure(f"{prefix}_errors", "charts:draw_errors", panels, notes=[_LOWEST_POINT]),
+        "map": site.figure(
+            f"{prefix}_map", "group_maps:draw_surfaces", folder / "shape_map.tsv", groups, shows=surface_shows
+        ),
     }
 
 

@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any, TypeVar
 from urllib.parse import quote
 
@@ -13,7 +14,6 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from adpipe import __version__
 from adpipe.report import words
-from adpipe.report.drawing import Drawing
 from adpipe.report.figure import StoredFigure
 from adpipe.report.words import Row
 from adpipe.study.files import read_table, write_text
@@ -26,19 +26,7 @@ T = TypeVar("T")
 
 TEMPLATES = Path(__file__).parent / "templates"
 
-_FILTERS = (
-    "name",
-    "features",
-    "covariate",
-    "capital",
-    "listed",
-    "number",
-    "percent",
-    "probability",
-    "points",
-    "p_value",
-    "where",
-)
+_FILTERS = "name features covariate capital listed number percent probability points p_value where"
 _ASSETS = ("report.css", "report.js")
 _MAX_WARNINGS = 5
 
@@ -51,7 +39,7 @@ def _templates() -> Environment:
         undefined=StrictUndefined,
         auto_reload=False,
     )
-    environment.filters |= {name: getattr(words, name) for name in _FILTERS}
+    environment.filters |= {name: getattr(words, name) for name in _FILTERS.split()}
     return environment
 
 
@@ -108,21 +96,20 @@ class Site:
 
         return self.attempt(figure.path.name, refreshed)
 
-    def figure(
-        self, name: str, draw: Callable[..., Drawing], *inputs: Any, notes: Sequence[str] = (), shows: object = None
-    ) -> str | None:
-        """``draw(*inputs)``. Inputs that are files need ``shows``: what stands for their contents."""
-        notes = [*notes, *[words.SIMULATED] * self.simulated]
+    def figure(self, name: str, draw: str, *inputs: Any, notes: Sequence[str] = (), shows: object = None) -> str | None:
+        """Bring a figure up to date, and give its address. ``shows`` stands for the contents of inputs that are files.
 
-        def annotated() -> str:
-            drawing = draw(*inputs)
-            for note in notes:
-                drawing.note(note)
-            return drawing.svg()
+        ``draw`` is a function of this package as ``module:name``, so that Matplotlib is imported only to draw.
+        """
+        notes = [*notes, words.SIMULATED] if self.simulated else notes
 
-        return self.show(
-            StoredFigure(self.study, self.study.report_dir / f"{name}.svg", [shows or inputs, notes], annotated)
-        )
+        def svg() -> str:
+            function = resolve_name(f"adpipe.report.{draw}")
+            if draw.startswith("patch_pictures"):
+                return function(*inputs).svg(*notes)
+            return resolve_name("adpipe.report.charts:as_svg")(function, inputs, notes)
+
+        return self.show(StoredFigure(self.study, self.study.report_dir / f"{name}.svg", [shows or inputs, notes], svg))
 
     def render(self, template: str, **values: Any) -> str:
         return _templates().get_template(template).render(values, simulated=self.simulated, version=__version__)

@@ -10,6 +10,7 @@ from contourpy import contour_generator
 from isal import igzip
 from scipy import ndimage
 
+from adpipe.atlases.template import HEAD_LEVELS, load_brain_mask, load_head
 from adpipe.geometry.volume import Grid, Volume, move
 from adpipe.report.colours import Scale
 from adpipe.report.drawing import Drawing, embedded
@@ -28,10 +29,6 @@ def read_image(path: Path) -> Volume:
     image = nib.Nifti1Image.from_bytes(igzip.decompress(path.read_bytes()))
     values = image.dataobj.get_unscaled() * np.float32(image.dataobj.slope)  # type: ignore[attr-defined]
     return Volume(values, Grid(values.shape, image.affine))
-
-
-def dark_drawing() -> Drawing:
-    return Drawing(ink="#d5dae0", paper="#000")
 
 
 @dataclass(frozen=True)
@@ -64,6 +61,11 @@ class Slice:
         points_mm[..., self.axes] = np.stack(np.meshgrid(across, up[::-1]), -1)
         voxels = np.moveaxis(move(np.linalg.inv(volume.grid.affine), points_mm), -1, 0)
         return ndimage.map_coordinates(volume.data, voxels, "f4", order=int(not nearest))
+
+
+def template_slice(part: Slice) -> np.ndarray:
+    """Slice the template without its head, with white matter at 1."""
+    return part.of(load_head()) * part.of(load_brain_mask()) / HEAD_LEVELS[-1]
 
 
 def grey(brain: np.ndarray) -> np.ndarray:

@@ -10,16 +10,14 @@ import numpy as np
 from nibabel.affines import from_matvec
 from scipy import ndimage
 
-from adpipe.atlases.template import STRUCTURES
+from adpipe.atlases.template import HEAD_LEVELS, STRUCTURES
 from adpipe.geometry.files import load_displacement
 from adpipe.geometry.volume import Volume, box_grid, move
 from adpipe.report import colours
 from adpipe.report.colours import Scale
 from adpipe.report.drawing import Drawing
 from adpipe.report.figure import StoredFigure
-from adpipe.report.legends import add_colour_bar, add_key
-from adpipe.report.slices import AXIAL, CORONAL, SAGITTAL, Slice, add_row, dark_drawing, grey, read_image, tinted
-from adpipe.report.template_brain import GREY_MATTER, WHITE_MATTER, template_slice
+from adpipe.report.slices import AXIAL, CORONAL, SAGITTAL, Slice, add_row, grey, read_image, template_slice, tinted
 from adpipe.workflows.results import SubjectResults
 from adpipe.workflows.steps import CHANGE, SEGMENTATION
 
@@ -69,50 +67,50 @@ class _Artist:
         return self._read("brain_warped")
 
     def tissues(self) -> Drawing:
-        drawing, gm, wm = dark_drawing(), self._upright("gm"), self._upright("wm")
+        drawing, gm, wm = Drawing(), self._upright("gm"), self._upright("wm")
         for panel in add_row(drawing, _ACROSS) + add_row(drawing, _UPRIGHT):
             white = panel.slice.of(wm)
             panel.show(grey(panel.slice.of(self._brain)))
             panel.outline(white + panel.slice.of(gm), colours.ORANGE)
             panel.outline(white, colours.BLUE)
-        add_key(drawing, {"Edge of grey matter": colours.ORANGE, "Edge of white matter": colours.BLUE})
+        drawing.key({"Edge of grey matter": colours.ORANGE, "Edge of white matter": colours.BLUE})
         return drawing
 
     def fit(self) -> Drawing:
-        drawing = dark_drawing()
+        drawing = Drawing()
         for panel in add_row(drawing, _EACH_WAY):
             panel.show(grey(panel.slice.of(self._warped)))
-            panel.outline(template_slice(panel.slice) / (GREY_MATTER + WHITE_MATTER), colours.VERMILION)
-        add_key(drawing, {"The template's white matter": colours.VERMILION})
+            panel.outline(template_slice(panel.slice) / (1 + HEAD_LEVELS[1] / HEAD_LEVELS[2]), colours.VERMILION)
+        drawing.key({"The template's white matter": colours.VERMILION})
         return drawing
 
     def structures(self) -> Drawing:
-        drawing, labels = dark_drawing(), self._upright("structures")
+        drawing, labels = Drawing(), self._upright("structures")
         for panel in add_row(drawing, _DEEP_CORONAL) + add_row(drawing, _DEEP_OTHER):
             panel.show(grey(panel.slice.of(self._brain)))
             found = panel.slice.of(labels, nearest=True)
             for kind, colour in _STRUCTURE_COLOURS.items():
                 inside = np.isin(found, [label for name, label in STRUCTURES.items() if name.startswith(kind)])
                 panel.outline(ndimage.gaussian_filter(inside.astype("f4"), 1), colour, 1.4)
-        add_key(drawing, {kind.capitalize(): colour for kind, colour in _STRUCTURE_COLOURS.items()})
+        drawing.key({kind.capitalize(): colour for kind, colour in _STRUCTURE_COLOURS.items()})
         return drawing
 
     def visit(self, output: str, title: str) -> Drawing:
-        drawing, brain = dark_drawing(), self._read(output)  # The halfway space already faces as the template does.
+        drawing, brain = Drawing(), self._read(output)  # The halfway space already faces as the template does.
         for panel in add_row(drawing, _EACH_WAY[1:]):
             panel.show(grey(panel.slice.of(brain)))
         drawing.text(12, drawing.take(28) + 16, title, size=15, font_weight="bold")
         return drawing
 
     def change(self) -> Drawing:
-        drawing, log_jacobian, magnitude = dark_drawing(), self._read("log_jacobian"), self._read("magnitude")
+        drawing, log_jacobian, magnitude = Drawing(), self._read("log_jacobian"), self._read("magnitude")
         percent = log_jacobian.with_data(100 * np.expm1(ndimage.gaussian_filter(log_jacobian.data, _SIGMA_VOXELS)))
         for volume, scale in ((percent, _VOLUME_CHANGE), (magnitude, _MOVEMENT)):
             for panel in add_row(drawing, _EACH_WAY):
                 brain, values = panel.slice.of(self._warped), panel.slice.of(volume)
                 opacity = np.interp(abs(values), [0, scale.high / 2], [0.3, 0.9]) * np.minimum(20 * brain, 1)
                 panel.show(tinted(brain, values, scale, opacity))
-            add_colour_bar(drawing, scale)
+            drawing.colour_bar(scale)
         return drawing
 
 

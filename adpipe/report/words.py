@@ -1,6 +1,6 @@
 """Plain names for the codes in the tables, and numbers as readers expect them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from adpipe.config.analysis import sources_of
@@ -9,6 +9,10 @@ from adpipe.workflows.steps import FEATURES
 Row = dict[str, Any]
 """Of a table. An empty cell is None."""
 
+Panels = Sequence[tuple[str, Sequence[tuple[str, Sequence[Sequence[float]]]]]]
+"""Each panel's title, and its curves with their labels."""
+
+ALPHA = 0.05
 MISSING = "\N{EN DASH}"
 SIMULATED = "Simulated cohort: this says nothing about any disease."
 OPTIMISTIC = "Published protocol: optimistic, since test subjects helped to choose the features."
@@ -54,6 +58,12 @@ def covariate(column: str) -> str:
 
 def capital(text: str) -> str:
     return text[:1].upper() + text[1:]
+
+
+def shortened(text: str, limit: int) -> str:
+    """Fit a user's text into a figure. XML bars control codes."""
+    text = "".join(letter if letter.isprintable() else " " for letter in text)
+    return text if len(text) <= limit else f"{text[: limit - 1]}…"
 
 
 def listed(items: Iterable[object]) -> str:

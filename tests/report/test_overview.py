@@ -154,7 +154,7 @@ def test_nothing_is_drawn_or_written_twice(name, request, copy, monkeypatch, cap
     study = copy(request.getfixturevalue(name))
     before = dates(study)
     caplog.clear()  # Of what the fixture logged, if it was made just now.
-    monkeypatch.setattr("adpipe.report.drawing.Drawing.__init__", None)
+    monkeypatch.setattr("adpipe.study.store.Store.replacing", None)
     write_report(Inventory(study))
     assert dates(study) == before and not caplog.records
 

@@ -9,19 +9,18 @@ import numpy as np
 import pandas as pd
 import pytest
 from made_up_study import HOLE_MM
-from PIL import Image, ImageColor
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.text import Text
+from PIL import Image
 
 from adpipe.atlases.template import MAP_GRID, load_head
 from adpipe.geometry.files import load_volume, save_volume
 from adpipe.geometry.volume import Volume
 from adpipe.report import colours
-from adpipe.report.charts import draw_intervals
-from adpipe.report.drawing import Drawing
-from adpipe.report.patch_pictures import draw_frequency, draw_patches
-from adpipe.report.slices import AXIAL, SAGITTAL, Slice, read_image
-from adpipe.report.surface_picture import draw_surfaces
-from adpipe.report.template_brain import template_slice
-from adpipe.shape.gifti import save_surface
+from adpipe.report.charts import as_svg, draw_intervals, draw_standing
+from adpipe.report.group_maps import draw_frequency, draw_surfaces
+from adpipe.report.patch_pictures import draw_patches
+from adpipe.report.slices import AXIAL, SAGITTAL, Slice, read_image, template_slice
 from adpipe.shape.templates import template_surface
 
 
@@ -75,25 +74,33 @@ def test_a_left_patch_is_drawn_above_the_l_at_its_size():
     assert float(box.get("width")) / float(coronal.get("width")) == pytest.approx(22 / 160, rel=1e-3)
 
 
-def test_the_frequency_map_always_shows_its_peak(tmp_path):
-    shares = np.linalg.norm(MAP_GRID.points_mm() - [-30, 0, 40], axis=-1) < 3
-    svg = draw_frequency({"gm": save_volume(Volume(shares.astype("f4"), MAP_GRID), tmp_path / "f.nii.gz")}).svg()
-    red, _, blue = max((pixels(image)[80, 50] for image in find(svg, "image")[:-1]), key=np.ptp)
-    assert "z = 40" in svg and red - blue > 100
+def painted(figure):
+    """A figure's red and blue, from the left and the top, and the places of its letters L and R."""
+    (canvas := FigureCanvasAgg(figure)).draw()
+    red, _, blue, _ = np.moveaxis(np.asarray(canvas.buffer_rgba(), float), -1, 0)
+    letters = {
+        text.get_window_extent().x0: text.get_text() for text in figure.findobj(Text) if text.get_text() in ("L", "R")
+    }
+    return red, blue, lambda x: letters[min(letters, key=lambda place: abs(place - x))]
 
 
-def test_a_dent_in_the_left_hippocampus_is_above_the_l_in_every_view(tmp_path):
-    (tmp_path / "shape_surfaces").mkdir()
+def test_the_frequency_map_always_shows_its_peak_and_on_its_side(tmp_path):
+    shares = np.linalg.norm(MAP_GRID.points_mm() - [-30, 0, 40], axis=-1) < 5
+    figure = draw_frequency({"gm": save_volume(Volume(shares.astype("f4"), MAP_GRID), tmp_path / "f.nii.gz")})
+    red, blue, side = painted(figure)
+    yellow = np.argwhere((red - blue)[:, : int(0.8 * red.shape[1])] > 100)[:, 1]  # Short of the colour bar.
+    assert "z=40" in {text.get_text() for text in figure.findobj(Text)} and side(np.median(yellow)) == "L"
+
+
+def test_a_dent_in_the_left_hippocampus_is_beside_the_l_in_every_view(tmp_path):
     parts = {"hippocampus_left": (-1, 0.01), "hippocampus_right": (0, 1)}
     rows = [(name, *cells) for name, cells in parts.items() for _ in template_surface(name).vertices]
-    table = pd.DataFrame(rows, columns=["structure", "difference_mm", "p_corrected"])
-    table.to_csv(tmp_path / "shape_map.tsv", sep="\t")
-    for name in parts:
-        save_surface(template_surface(name), tmp_path / "shape_surfaces" / f"{name}.surf.gii", space="mni")
-    svg = draw_surfaces(tmp_path, list(parts), "ill", "well").svg()
-    blue = [face for face in find(svg, "polygon") if np.ptp(ImageColor.getrgb(face.get("fill"))) > 20]
-    places = np.array([float(face.get("points").partition(",")[0]) for face in blue])
-    assert {side_at(svg, places[places // 240 == view].mean()) for view in range(4)} == {"L"}
+    pd.DataFrame(rows, columns=["structure", "difference_mm", "p_corrected"]).to_csv(tmp_path / "map.tsv", sep="\t")
+    red, blue, side = painted(draw_surfaces(tmp_path / "map.tsv", ["ill", "well"]))
+    places = np.argwhere((blue - red)[: int(0.75 * len(red))] > 30)[:, 1]  # Above the colour bar.
+    centres = [places[4 * places // red.shape[1] == view].mean() for view in range(4)]
+    assert set(map(side, centres)) == {"L"}
+    assert [centre % 300 < 150 for centre in centres] == [True, False, True, False]
 
 
 @pytest.mark.parametrize(("part", "front"), [(Slice(AXIAL, -40), np.s_[:35]), (Slice(SAGITTAL, 30), np.s_[125:, 160:])])
@@ -110,12 +117,10 @@ def test_the_quick_reader_agrees_with_the_careful_one(tmp_path):
 
 def test_a_dot_stands_at_its_value_on_the_axis():
     row = {"heading": "", "label": "", "role": "other", "balanced_accuracy": 0.7}
-    svg = draw_intervals([row | {"balanced_accuracy_low": 0.15, "balanced_accuracy_high": 0.9}]).svg()
-    ticks = {label.text: label.get("x") for label in find(svg, "text")}
-    assert find(svg, "circle")[0].get("cx") == ticks["70%"] and "10%" in ticks
+    [axes] = draw_intervals([row | {"balanced_accuracy_low": 0.15, "balanced_accuracy_high": 0.9}]).axes
+    assert list(axes.lines[-1].get_xdata()) == [0.15, 0.7, 0.9] and axes.get_xlim() == (0.1, 1)
 
 
 def test_text_in_a_figure_stays_text():
-    drawing = Drawing()
-    drawing.text(0, 0, "</text><script>&\x01病")
-    assert [label.text for label in find(drawing.svg(), "text")] == ["</text><script>& 病"]
+    svg = as_svg(draw_standing, [0.5, ["</text>&$x$\x01", "CN"], [[0.9], [0.1]]], [])
+    assert "Probability of </text>&$x$ " in ElementTree.fromstring(svg).itertext()
