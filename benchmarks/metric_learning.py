@@ -15,7 +15,7 @@ from scipy.optimize import LinearConstraint, minimize
 from sklearn import datasets
 from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.model_selection import RepeatedStratifiedKFold, cross_val_score
-from sklearn.neighbors import NeighborhoodComponentsAnalysis
+from sklearn.neighbors import KNeighborsClassifier, NeighborhoodComponentsAnalysis
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -23,7 +23,6 @@ from adpipe import MLTPS
 from adpipe.learning.itml import ITML
 from adpipe.learning.lmnn import LMNN, MultiMetricLMNN
 from adpipe.learning.mmc import MMC
-from adpipe.learning.neighbours import NearestNeighbour
 from adpipe.learning.pairs import pair_scatters
 from adpipe.learning.plml import PLML
 from adpipe.learning.spline import radial_kernel
@@ -31,7 +30,7 @@ from adpipe.learning.spline import radial_kernel
 Table = tuple[NDArray, NDArray]
 
 MAIN = {
-    "1-NN": NearestNeighbour(),
+    "1-NN": KNeighborsClassifier(1),
     "NCA": NeighborhoodComponentsAnalysis(random_state=0),
     "ML-TPS": MLTPS(),
     "unweighted": MLTPS(scaling="standard"),
@@ -67,7 +66,7 @@ def made_up_tables(seed: int) -> Iterator[tuple[str, Table]]:
 
 
 def accuracy(learner: BaseEstimator, table: Table, repeats: int, seed: int) -> float:
-    steps = [learner] if is_classifier(learner) else [learner, NearestNeighbour()]
+    steps = [learner] if is_classifier(learner) else [learner, KNeighborsClassifier(1)]
     folds = RepeatedStratifiedKFold(n_splits=3, n_repeats=repeats, random_state=seed)
     return 100 * cross_val_score(make_pipeline(StandardScaler(), *steps), *table, cv=folds, error_score="raise").mean()
 

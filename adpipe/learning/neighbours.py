@@ -2,13 +2,10 @@
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.spatial.distance import cdist
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import gen_batches
+from sklearn.base import ClassifierMixin
+from sklearn.metrics import pairwise_distances_argmin_min
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
-
-_BATCH_ROWS = 512
 
 
 def encode_classes(y: NDArray) -> tuple[NDArray, NDArray]:
@@ -22,12 +19,9 @@ def encode_classes(y: NDArray) -> tuple[NDArray, NDArray]:
 
 def class_distances(queries: NDArray, samples: NDArray, codes: NDArray) -> NDArray:
     """(queries, classes) distance to the nearest sample of each class. ``codes`` holds every one of 0, 1, ..."""
-    members = [samples[codes == code] for code in range(int(codes.max()) + 1)]
-    nearest = np.empty((len(queries), len(members)))
-    for rows in gen_batches(len(queries), _BATCH_ROWS):
-        for code, member in enumerate(members):
-            nearest[rows, code] = cdist(queries[rows], member).min(axis=1)
-    return nearest
+    # Minkowski's metric subtracts coordinates. Euclid's expands the square, whose rounding would break exact ties.
+    members = (samples[codes == code] for code in range(int(codes.max()) + 1))
+    return np.transpose([pairwise_distances_argmin_min(queries, each, metric="minkowski")[1] for each in members])
 
 
 def distance_contrast(other: NDArray, own: NDArray) -> NDArray:
@@ -64,15 +58,3 @@ class NearestClassMixin(ClassifierMixin):
         """The nearest class; a tie goes to the first of ``classes_``."""
         nearest = self._checked_distances(X).argmin(axis=1)
         return self.classes_[nearest]
-
-
-class NearestNeighbour(NearestClassMixin, BaseEstimator):
-    """1-NN under the Euclidean distance."""
-
-    def fit(self, X: ArrayLike, y: ArrayLike) -> "NearestNeighbour":
-        self.samples_, labels = validate_data(self, X, y, dtype=np.float64, copy=True)
-        self.classes_, self.codes_ = encode_classes(labels)
-        return self
-
-    def _class_distances(self, X: NDArray) -> NDArray:
-        return class_distances(X, self.samples_, self.codes_)

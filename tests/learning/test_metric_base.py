@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from sklearn.base import clone, is_classifier
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
@@ -10,7 +11,7 @@ from adpipe import MLTPS
 from adpipe.learning.itml import ITML
 from adpipe.learning.lmnn import LMNN, MultiMetricLMNN
 from adpipe.learning.mmc import MMC
-from adpipe.learning.neighbours import NearestNeighbour
+from adpipe.learning.neighbours import class_distances, ratio_scores
 from adpipe.learning.plml import PLML
 
 LEARNERS = [MLTPS(), MLTPS(progress=1), MMC(), ITML(), LMNN(), MultiMetricLMNN(), PLML()]
@@ -29,12 +30,22 @@ AWKWARD = {
 }
 
 
+class NearestNeighbour(KNeighborsClassifier):
+    """1-NN with the graded score that adpipe gives it."""
+
+    def __init__(self):
+        super().__init__(1)
+
+    def decision_function(self, X):
+        return ratio_scores(class_distances(X, self._fit_X, self._y))
+
+
 def classifier(learner):
     return clone(learner) if is_classifier(learner) else make_pipeline(clone(learner), NearestNeighbour())
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
-@pytest.mark.parametrize("learner", [*LEARNERS, NearestNeighbour()], ids=repr)
+@pytest.mark.parametrize("learner", LEARNERS, ids=repr)
 def test_passes_scikit_learns_checks(learner):
     check_estimator(learner)
 
@@ -59,7 +70,7 @@ def test_finds_a_direction_that_noise_hides_from_plain_neighbours(learner):
     rng, y = np.random.default_rng(0), np.arange(1120) % 2
     X = rng.normal(size=(1120, 6)) + 5 * rng.normal(size=(1120, 1))
     X[:, 0] = 0.2 * (rng.normal(size=1120) + 4 * y)
-    plain, learned = (classifier(each).fit(X[:120], y[:120]) for each in (NearestNeighbour(), learner))
+    plain, learned = (classifier(each).fit(X[:120], y[:120]) for each in (KNeighborsClassifier(1), learner))
     assert learned.score(X[120:], y[120:]) > plain.score(X[120:], y[120:]) + 0.05
 
 
