@@ -255,7 +255,7 @@ def exclude(study: Place, subjects: Names, *, reason: str = "Excluded by the use
     """Leave subjects out of later analyses. Their files are kept."""
     require_study(folder := StudyFolder(Path(study)))
     with working_on(folder, "exclude", 1):
-        chosen = choose_subjects(Plan.read(folder).subjects, listed(subjects)) if subjects else []
+        chosen = choose_subjects(Plan.read(folder).subjects, listed(subjects)) if len(subjects) else []
         reasons = {subject: why for subject, why in exclusions(folder).items() if subject not in chosen}
         if not undo:
             reasons |= dict.fromkeys(chosen, reason)
