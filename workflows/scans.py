@@ -56,6 +56,7 @@ def measure_change(
             template_to_scan=load_displacement(template_to_scan),
             interval_years=years[1] - years[0],
             config=config.longitudinal,
+            segmentation=config.segmentation,
         )
     except PairError as error:
         return {}, Findings(refusal=f"No change maps: {error}", fingerprint=identity)

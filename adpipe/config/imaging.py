@@ -18,7 +18,7 @@ class LongitudinalConfig(Section):
     """Change between the baseline and the follow-up."""
 
     method: Literal["ants", "gauss-newton"] = "ants"
-    """ants is the paper's SyN; gauss-newton is adpipe's own symmetric registration, faster and less noisy."""
+    """ants is the paper's SyN; gauss-newton is adpipe's own symmetric registration, and faster."""
 
     mask_margin_mm: float = Field(default=4.0, ge=0, le=15)
     """How far the brain mask is dilated. Motion beyond it, of scalp and eyes, is ignored."""

@@ -1,22 +1,21 @@
 """Change between two visits: the displacement, its maps on the template, and yearly rates."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 import numpy as np
 from scipy import ndimage
 
-from adpipe.atlases.template import MAP_GRID, STRUCTURES
-from adpipe.config.imaging import LongitudinalConfig
+from adpipe.atlases.template import MAP_GRID
+from adpipe.config.imaging import LongitudinalConfig, SegmentationConfig
 from adpipe.errors import PairError, ScanError
 from adpipe.geometry.displacement import Displacement
 from adpipe.geometry.sampling import sample, smooth
-from adpipe.geometry.volume import Volume, move
-from adpipe.imaging.elastic import register_elastic
-from adpipe.imaging.halfway import Halves, Pair, prepare_pair
-from adpipe.imaging.syn import register_syn
+from adpipe.geometry.volume import Volume
+from adpipe.imaging.comparison import REGIONS, Comparison, compare_visits
+from adpipe.imaging.growth import Growth
+from adpipe.imaging.visits import Visit, open_visit
 
-ALGORITHM_VERSION = 1
-_REGISTER = {"ants": register_syn, "gauss-newton": register_elastic}
+ALGORITHM_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -30,26 +29,47 @@ class Change:
     measures: dict[str, float]
     before: Volume
     after: Volume
-    """The two stripped visits in the halfway space, with white matter at 1."""
+    """The two stripped visits in the halfway space, made alike, with white matter at 1."""
 
 
-def _in_baseline(pair: Pair, halves: Halves) -> Displacement:
-    """First visit to second, in the baseline's world, fading to nothing outside the dilated mask."""
-    to_scan = pair.visits[0].to_scan
-    grid = pair.grid.moved(to_scan).enclosing(float(pair.grid.spacing_mm[0]))
-    shift = Displacement(halves[1].data - halves[0].data, pair.grid)
-    points_mm = move(np.linalg.inv(to_scan), grid.points_mm())
-    halfway_mm = points_mm
-    for _ in range(3):  # The half deformation is small and smooth, so this fixed point is its inverse.
-        halfway_mm = points_mm - sample(halves[0], halfway_mm)
-    fade = np.minimum(4 * sample(smooth(Volume(pair.region, pair.grid), 2), halfway_mm, fill=0), 1)
-    shift_mm = sample(shift, halfway_mm).reshape(-1, 3) @ to_scan[:3, :3].T.astype("f4") * fade.reshape(-1, 1)
+def _fade(growth: Growth) -> Volume:
+    """1 in the dilated mask, falling to 0 outside it."""
+    near = smooth(Volume(growth.series.region, growth.series.grid), 2)
+    return near.with_data(np.minimum(4 * near.data, 1))
+
+
+def _displacement(growth: Growth, fade: Volume) -> Displacement:
+    """First visit to second, in the baseline's world."""
+    series, to_scan = growth.series, growth.series.visits[0].to_scan
+    grid = series.grid.moved(to_scan).enclosing(float(series.grid.spacing_mm[0]))
+    shift = fade.with_data((growth.flows[1].data - growth.flows[0].data) * fade.data[..., None])
+    halfway_mm = growth.origins_mm(grid.points_mm().reshape(-1, 3), visit=0)
+    shift_mm = sample(shift, halfway_mm, fill=0) @ to_scan[:3, :3].T.astype("f4")
     return Displacement(np.rint(shift_mm * 2048).reshape(*grid.shape, 3) / 2048, grid)  # Rounded, it compresses.
 
 
-def _log_growth_pct(jacobian: Volume, structures: Volume, name: str) -> float:
-    voxels = np.argwhere(np.isin(structures.data, [STRUCTURES[f"{name}_left"], STRUCTURES[f"{name}_right"]]))
-    return 100 * float(np.log(sample(jacobian, move(structures.grid.affine, voxels)).mean())) if len(voxels) else np.nan
+def _measures(comparison: Comparison, structures: Volume, interval_years: float) -> dict[str, float]:
+    series, fit, growth = comparison.series, comparison.deformations, comparison.growth
+    changes = {"brain": growth.brain_pct(), **growth.regions_pct(structures, REGIONS)}
+    quality = series.visits[1].quality
+    measures = {
+        **{f"{name}_change_pct_per_year": (pct[1] - pct[0]) / interval_years for name, pct in changes.items()},
+        "scanner_drift_pct": series.drift_pct[1] - series.drift_pct[0],
+        "pair_distortion_mm": series.distortion_mm.sum(),
+        "pair_blur_mm": series.added_blur_mm.max(),
+        "pair_contrast_pct": fit.contrast_pct[1] - fit.contrast_pct[0],
+        "pair_unexplained_pct": fit.unexplained_pct.max(),
+        "followup_quality": quality.overall,
+        **{f"followup_{name}": mark for name, mark in asdict(quality).items()},
+    }
+    return {name: float(value) for name, value in measures.items()}
+
+
+def _open(scan: Volume, role: str, config: SegmentationConfig) -> Visit:
+    try:
+        return open_visit(scan, bias_cutoff_mm=config.bias_cutoff_mm)
+    except ScanError as error:
+        raise PairError(f"the {role} cannot be used. {error}") from error
 
 
 def measure_change(
@@ -61,39 +81,29 @@ def measure_change(
     template_to_scan: Displacement,
     interval_years: float,
     config: LongitudinalConfig,
+    segmentation: SegmentationConfig,
 ) -> Change:
-    """``structures`` and ``template_to_scan`` are the baseline's. Raises `PairError` for a pair not to be trusted."""
-    try:
-        pair = prepare_pair(baseline, followup, masks, config.mask_margin_mm)
-    except PairError:
-        raise
-    except ScanError as error:  # The baseline has passed these checks already.
-        raise PairError(f"the follow-up cannot be used. {error}") from error
-    halves = _REGISTER[config.method](pair)
-    displacement = _in_baseline(pair, halves)
-    jacobian = displacement.jacobian()
-    if not jacobian.data.min() > 0:
-        raise PairError("their registration folds, so it cannot be trusted. Look at both scans for artefacts.")
+    """Compare a follow-up with its baseline. Raises `PairError` for a pair not to be trusted.
 
-    # The brain is weighed in the halfway space, so that swapping the visits negates its change exactly.
-    before, after, usable = pair.images()
-    tissue = (pair.gm + pair.wm) * usable
-    sizes = [(half.jacobian().data * tissue).sum(dtype="f8") for half in halves]
-    growth_pct = {
-        "brain": 100 * float(np.log(sizes[1] / sizes[0])),
-        "hippocampus": _log_growth_pct(jacobian, structures, "hippocampus"),
-        "ventricle": _log_growth_pct(jacobian, structures, "ventricle"),
-    }
-    measures = {f"{name}_change_pct_per_year": pct / interval_years for name, pct in growth_pct.items()}
-    points_mm = template_to_scan(MAP_GRID.points_mm())
+    ``structures`` and ``template_to_scan`` are the baseline's, and ``masks`` the user's brain masks, if any.
+    """
+    later = _open(followup, "follow-up", segmentation)
+    comparison = compare_visits([_open(baseline, "baseline", segmentation), later], masks, structures, config)
+    series, growth = comparison.series, comparison.growth
+    fade = _fade(growth)
+    displacement = _displacement(growth, fade)
+    log_jacobian = fade.with_data((growth.log_jacobians[1].data - growth.log_jacobians[0].data) * fade.data)
+    scan_mm = template_to_scan(MAP_GRID.points_mm())
+    halfway_mm = growth.origins_mm(scan_mm.reshape(-1, 3), visit=0).reshape(scan_mm.shape)
     years = np.float32(interval_years)
-    shown = smooth(Volume(pair.gm + pair.wm, pair.grid), 2).data > 0.25
-    shown = np.stack([ndimage.binary_fill_holes(plane) for plane in shown.T]).T
+    shown = smooth(Volume(series.gm + series.wm, series.grid), 2).data > 0.25
+    shown = series.in_region(np.stack([ndimage.binary_fill_holes(plane) for plane in shown.T]).T)
+    before, after = (series.volume(image * shown) for image in comparison.deformations.images)
     return Change(
         displacement=displacement,
-        magnitude=Volume(np.linalg.norm(sample(displacement, points_mm, fill=0), axis=-1) / years, MAP_GRID),
-        log_jacobian=Volume(np.log(sample(jacobian, points_mm, fill=1)) / years, MAP_GRID),
-        measures=measures | {"scanner_drift_pct": pair.drift_pct},
-        before=Volume(before * shown, pair.grid),
-        after=Volume(after * shown, pair.grid),
+        magnitude=Volume(np.linalg.norm(sample(displacement, scan_mm, fill=0), axis=-1) / years, MAP_GRID),
+        log_jacobian=Volume(sample(log_jacobian, halfway_mm, fill=0) / years, MAP_GRID),
+        measures=_measures(comparison, structures, interval_years),
+        before=before,
+        after=after,
     )

@@ -36,8 +36,11 @@ def nearest_rigid(matrix: np.ndarray, about_mm: np.ndarray) -> np.ndarray:
 
 
 def least_squares(design: np.ndarray, target: np.ndarray) -> np.ndarray:
-    """By the normal equations: the designs here are very tall, and may lose rank in a picture that is no head."""
+    """By the normal equations: the designs here are very tall, and may lose rank in a picture that is no head.
+
+    ``target`` is one column, (n,), or several, (n, k).
+    """
     design = design.astype("f8", copy=False)
     scale = np.sqrt(np.einsum("ij,ij->j", design, design)) + 1e-12
     normal = design.T @ design / np.outer(scale, scale) + 1e-9 * np.eye(len(scale))
-    return np.linalg.solve(normal, design.T @ target / scale) / scale
+    return (np.linalg.solve(normal, ((design.T @ target).T / scale).T).T / scale).T

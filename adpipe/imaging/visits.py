@@ -1,96 +1,128 @@
-"""Two visits seen from a space halfway between them, and the linear motion that aligns them there.
+"""One person's visits, each seen from a common space that favours none of them.
 
-Every step treats the two alike, and reads each from its own voxels, so that neither is blurred more than the other
+Every step treats the visits alike, and reads each from its own voxels, so that none is blurred more than another
 (Yushkevich et al. 2010; Reuter et al. 2012).
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations_with_replacement
 
 import numpy as np
+from scipy import ndimage
 
-from adpipe.atlases.template import load_alignment_target
-from adpipe.geometry.sampling import downsample, sample
+from adpipe.geometry.sampling import sample
 from adpipe.geometry.volume import Volume, move
 from adpipe.imaging import motion
-from adpipe.imaging.affine import BRAIN_CENTRE_MM, align_template
+from adpipe.imaging.affine import BRAIN_CENTRE_MM
 from adpipe.imaging.conditioning import condition
+from adpipe.imaging.distortion import cubics
+from adpipe.imaging.partial_volume import GM, WM
+from adpipe.imaging.quality import Quality, assess, require_usable
+from adpipe.imaging.segmentation import find_cranium
+from adpipe.imaging.spline import VARIANCE_VOXELS, diffuse, sample_spline
 
-BLUR_MM = 0.8
+BLUR_MM2 = 0.6
+"""The variance of the blur through which every visit is read. With less, second derivatives are mostly noise."""
 MEASURED = 0.98  # Two strippings differ at their edges, and even a faint rim of that reads as change.
-_PROBES_MM = 0.75 * np.eye(3, dtype="f4")
+HEAD_MARGIN_MM = 22
+"""How much is kept around the skull's cavity: bone, scalp and room for the blur."""
 
 
 @dataclass(frozen=True)
 class Visit:
+    """A scan that has passed the baseline's checks. Its volumes lie in the scan's own space."""
+
     image: Volume
-    """Two channels: the lightly blurred scan with white matter near 1, and how much of that blur was not blank."""
+    """With white matter near 1, as coefficients of a spline."""
+    blur_mm2: float
+    """The variance of the blur through which ``image`` is read, averaged over its axes."""
+    measured: Volume
+    """The share of each voxel's neighbourhood that is in view, and neither stripped nor defaced."""
+    tissues: Volume
+    """Two channels: the fractions of grey and of white matter."""
+    cavity: Volume
+    """The probability of lying inside the skull."""
+    log_gain: Volume
+    """Removes the shading of ``image``, and puts white matter at 1."""
+    stripped: bool
+    quality: Quality
     to_scan: np.ndarray
-    """From the halfway space to this scan's."""
+    """The affine from the common space to the scan's."""
+    distortion: np.ndarray | None = None
+    """(20, 3) coefficients of `cubics`: the millimetres added to a common point before ``to_scan``."""
 
-    def at(self, halfway_mm: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The values at some points, and whether they were measured: inside the view, and not stripped or defaced."""
-        both = sample(self.image, move(self.to_scan, halfway_mm))
-        return both[..., 0] / np.maximum(both[..., 1], 0.5), both[..., 1] > MEASURED
+    def in_scan(self, common_mm: np.ndarray) -> np.ndarray:
+        """Where (n, 3) points of the common space lie in the scan."""
+        return move(self.to_scan, self._distorted(common_mm))
 
-    def gradients(self, halfway_mm: np.ndarray) -> np.ndarray:
-        return (
-            np.stack([self.at(halfway_mm + step)[0] - self.at(halfway_mm - step)[0] for step in _PROBES_MM], -1) / 1.5
-        )
+    def in_common(self, scan_mm: np.ndarray) -> np.ndarray:
+        """The inverse of `in_scan`. Distortion is small and smooth, so one correction is enough."""
+        common_mm = move(np.linalg.inv(self.to_scan), scan_mm)
+        return 2 * common_mm - self._distorted(common_mm)
+
+    def sees(self, common_mm: np.ndarray) -> np.ndarray:
+        """Whether each of (n, 3) common points was measured."""
+        return sample(self.measured, self.in_scan(common_mm)) > MEASURED
+
+    def at(self, common_mm: np.ndarray) -> np.ndarray:
+        """The image at (n, 3) common points, as `sample_spline` gives it."""
+        return sample_spline(self.image.moved(np.linalg.inv(self.to_scan)), self._distorted(common_mm))
+
+    def blurred(self, variance_mm2: np.ndarray) -> "Visit":
+        """With more blur along each of the scan's voxel axes."""
+        measured = self.measured if variance_mm2.max() < 0.1 else diffuse(self.measured, variance_mm2)
+        blur_mm2 = self.blur_mm2 + float(variance_mm2.mean())
+        return replace(self, image=diffuse(self.image, variance_mm2), blur_mm2=blur_mm2, measured=measured)
+
+    def noise_pct(self) -> float:
+        """The white noise that is left in ``image`` after its blur, over white matter's brightness."""
+        voxels_averaged = np.maximum(2 * np.sqrt(np.pi * self.blur_mm2) / self.image.grid.spacing_mm, 1).prod()
+        return self.quality.noise_pct / float(np.sqrt(voxels_averaged))
+
+    def _distorted(self, common_mm: np.ndarray) -> np.ndarray:
+        return common_mm if self.distortion is None else common_mm + cubics(common_mm) @ self.distortion
 
 
-Visits = tuple[Visit, Visit]
+def common_blur_mm2(visits: Sequence[Visit]) -> float:
+    """The variance of the blur in visits of matched sharpness, beyond that of the sharpest scan as it was acquired."""
+    return max(visit.blur_mm2 for visit in visits)
 
 
-def open_visit(scan: Volume) -> tuple[Visit, np.ndarray]:
-    """A scan turned rigidly to face as the template does, and template-brain points in that space."""
+def open_visit(scan: Volume, *, bias_cutoff_mm: float) -> Visit:
+    """Segment and judge a scan, and turn it to face as the template does. Raises `ScanError` for an unusable one."""
+    cranium = find_cranium(scan, bias_cutoff_mm=bias_cutoff_mm)
+    quality = assess(cranium)
+    require_usable(quality)
+    cavity = cranium.cavity.moved(cranium.to_scan)
+    tissues = cranium.volume(cranium.first_fractions()[:, [GM, WM]]).moved(cranium.to_scan)
+
     scan = condition(scan)
-    template_to_scan = align_template(scan)
-    target = load_alignment_target()
-    brain_mm = move(template_to_scan, target.grid.points_mm()[target.data[..., 2] == 0])
-    measured = (scan.data > 0).astype("f4")
-    values = scan.data / np.percentile(sample(scan, brain_mm), 80).astype("f4")
-    channels = np.stack([downsample(scan.with_data(part), 0, BLUR_MM).data for part in (values, measured)], -1)
-    channels[[0, -1], :, :, 1] = channels[:, [0, -1], :, 1] = channels[:, :, [0, -1], 1] = 0.5
-    to_scan = motion.nearest_rigid(template_to_scan, BRAIN_CENTRE_MM)
-    return Visit(scan.with_data(channels), to_scan), move(np.linalg.inv(to_scan), brain_mm)
+    voxels = move(np.linalg.inv(scan.grid.affine), cavity.grid.points_mm()[cavity.data > 0.5])
+    margin = HEAD_MARGIN_MM / scan.grid.spacing_mm
+    low, high = np.maximum(voxels.min(0) - margin, 0), np.minimum(voxels.max(0) + margin, scan.grid.shape)
+    scan = scan.cropped(tuple(slice(int(a), int(b)) for a, b in zip(low, high, strict=True)))
 
-
-def robust_weights(residuals: np.ndarray, sd: float) -> np.ndarray:
-    """Cauchy weights: a lesion or a vessel that differs between visits counts for little."""
-    return 1 / (1 + (residuals / np.float32(3 * sd)) ** 2)
-
-
-def spread(residuals: np.ndarray) -> float:
-    """A robust standard deviation about zero."""
-    return 1.4826 * float(np.median(np.abs(residuals))) + 1e-6
-
-
-def _cubics(points_mm: np.ndarray) -> np.ndarray:
-    terms = np.column_stack([np.ones(len(points_mm), "f4"), (points_mm - points_mm.mean(0)) / 70]).T
-    return np.stack([a * b * c for a, b, c in combinations_with_replacement(terms, 3)], -1)
-
-
-def align(visits: Visits, points_mm: np.ndarray, generators: np.ndarray, steps: int) -> Visits:
-    """Move each visit half of the way that makes them agree at the points, allowing for a smooth difference in gain."""
-    shading = _cubics(points_mm)
-    for _ in range(steps):
-        (first, first_seen), (second, second_seen) = (visit.at(points_mm) for visit in visits)
-        gradients = (visits[0].gradients(points_mm) + visits[1].gradients(points_mm)) / 2
-        design = np.column_stack(
-            [motion.motion_derivatives(generators, points_mm, gradients), shading * (first + second)[:, None]]
-        )
-        seen = first_seen & second_seen
-        design, difference = design[seen], (first - second)[seen]
-        fit = motion.least_squares(design, difference)
-        residuals = difference - design @ fit
-        root = np.sqrt(robust_weights(residuals, spread(residuals)))
-        amounts = motion.least_squares(design * root[:, None], difference * root)[: len(generators)]
-        first_visit, second_visit = (
-            replace(visit, to_scan=visit.to_scan @ motion.motion_matrix(generators, half * amounts))
-            for visit, half in zip(visits, (-0.5, 0.5), strict=True)
-        )
-        visits = first_visit, second_visit
-        if motion.reach_mm(generators, amounts) < 0.01:
-            break
-    return visits
+    log_gain = cranium.fit.log_gain.moved(cranium.to_scan)
+    typical = np.median(sample(log_gain, cavity.grid.points_mm()[cavity.data > 0.5]))
+    values = scan.data * np.float32(np.exp(typical) / cranium.levels.wm)
+    blank = scan.data == 0
+    if blank.any() and not cranium.fit.stripped:  # In a whole head, a thin black line is bone or a vessel.
+        blank = ndimage.maximum_filter(ndimage.minimum_filter(blank, 3), 3)
+    spline_mm2 = VARIANCE_VOXELS * scan.grid.spacing_mm**2
+    measured = diffuse(scan.with_data(~blank), np.full(3, BLUR_MM2))
+    if blank.any():  # The neighbours' average stands in, so that a blank darkens nothing beside it.
+        nearby = diffuse(scan.with_data(values), np.full(3, BLUR_MM2)).data
+        values[blank] = nearby[blank] / np.maximum(measured.data[blank], 0.01)
+    for axis in range(3):  # The spline needs a neighbour on each side.
+        np.moveaxis(measured.data, axis, 0)[[0, -1]] = 0
+    return Visit(
+        image=diffuse(scan.with_data(values), BLUR_MM2 - spline_mm2),
+        blur_mm2=float(np.maximum(spline_mm2, BLUR_MM2).mean()),
+        measured=measured,
+        tissues=tissues,
+        cavity=cavity,
+        log_gain=log_gain.with_data(log_gain.data - typical),
+        stripped=cranium.fit.stripped,
+        quality=quality,
+        to_scan=motion.nearest_rigid(cranium.to_scan, BRAIN_CENTRE_MM),
+    )

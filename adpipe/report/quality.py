@@ -36,6 +36,8 @@ MEASURES = (
     Measure("gm_ml", "Grey matter", "ml", 0, _BOTH, 50),
     Measure("hippocampus_left_ml", "Left hippocampus", "ml", 2, _BOTH, 0.4),
     Measure("hippocampus_right_ml", "Right hippocampus", "ml", 2, _BOTH, 0.4),
+    Measure("followup_quality", "Follow-up quality", "0 to 1", 2, _LOW, 0.02),
+    Measure("pair_unexplained_pct", "Unexplained in pair", "%", 1, _HIGH, 0.2),
     Measure("brain_change_pct_per_year", "Brain change", "% a year", 2, _BOTH, 0.5),
     Measure("hippocampus_change_pct_per_year", "Hippocampus change", "% a year", 2, _BOTH, 1.5),
 )

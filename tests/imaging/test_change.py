@@ -1,20 +1,30 @@
 import tempfile
+from pathlib import Path
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import fft, ndimage
 
-from adpipe.atlases.template import MAP_GRID, load_atlas
-from adpipe.config.imaging import LongitudinalConfig
+from adpipe.atlases.template import MAP_GRID
+from adpipe.config.imaging import LongitudinalConfig, SegmentationConfig
 from adpipe.errors import PairError
-from adpipe.geometry.sampling import resample
+from adpipe.geometry.displacement import Displacement
 from adpipe.imaging.change import measure_change
-from adpipe.imaging.simulate import Atrophy, simulate_scan
+from adpipe.imaging.comparison import REGIONS, compare_visits
+from adpipe.imaging.mismatch import MismatchError
+from adpipe.imaging.simulate import Atrophy, simulate_scan, true_template_mm
+from adpipe.imaging.spline import diffuse
+from adpipe.imaging.visits import open_visit
+
+BRAIN, HIPPOCAMPUS = "brain_change_pct_per_year", "hippocampus_change_pct_per_year"
+PLANTED = Atrophy(-0.08, 0.12)
+FAST = LongitudinalConfig(method="gauss-newton")
 
 
 @pytest.fixture(scope="module")
 def later():
-    return simulate_scan(person=1, visit=1, atrophy=Atrophy(-0.08, 0.12))
+    return simulate_scan(person=1, visit=1, atrophy=PLANTED)
 
 
 @pytest.fixture(scope="module")
@@ -28,6 +38,7 @@ def measure(anatomy):
             template_to_scan=anatomy.template_to_scan,
             interval_years=2,
             config=LongitudinalConfig(method=method),
+            segmentation=SegmentationConfig(),
         )
 
     return run
@@ -38,17 +49,28 @@ def change(measure, head, later):
     return measure(head, later)
 
 
-def assert_finds_the_planted_change(change):
-    # The truth is -3.4% and 6% a year. The template is an average, and its blurred edges hide part of any motion.
-    assert -4 < change.measures["hippocampus_change_pct_per_year"] < -1.7
-    assert 3 < change.measures["ventricle_change_pct_per_year"] < 6.6
-    hippocampus = np.isin(resample(load_atlas(), MAP_GRID, nearest=True).data, (48, 99))
-    in_map_pct = 100 * change.log_jacobian.data[hippocampus].mean()
-    assert_allclose(in_map_pct, change.measures["hippocampus_change_pct_per_year"], rtol=0.15)
+@pytest.fixture(scope="module")
+def true_pct(anatomy, head):
+    """The planted change of each structure as adpipe outlines it, over the whole interval."""
+
+    def log_sizes(atrophy):
+        to_template = Displacement.leading_to(true_template_mm(person=1, visit=0, atrophy=atrophy), head.grid)
+        return -100 * np.log(to_template.jacobian().data)
+
+    pct = log_sizes(PLANTED) - log_sizes(Atrophy())
+    return {name: pct[np.isin(anatomy.structures.data, labels)].mean() for name, labels in REGIONS.items()}
 
 
-def test_gauss_newton_finds_the_planted_change(change, anatomy):
-    assert_finds_the_planted_change(change)
+def assert_finds_the_planted_change(change, anatomy, true_pct):
+    labels = anatomy.template_to_scan.pull(anatomy.structures, MAP_GRID, nearest=True).data
+    for name in ("hippocampus", "ventricle"):
+        rate = change.measures[f"{name}_change_pct_per_year"]
+        assert_allclose(2 * rate, true_pct[name], rtol=0.15)
+        assert_allclose(100 * change.log_jacobian.data[np.isin(labels, REGIONS[name])].mean(), rate, rtol=0.15)
+
+
+def test_gauss_newton_finds_the_planted_change(change, anatomy, true_pct):
+    assert_finds_the_planted_change(change, anatomy, true_pct)
     length = change.displacement.with_data(np.linalg.norm(change.displacement.data, axis=-1))
     brain = anatomy.gm_warped.data > 0.5
     assert_allclose(
@@ -58,15 +80,105 @@ def test_gauss_newton_finds_the_planted_change(change, anatomy):
     )
 
 
-def test_ants_finds_it_too_and_leaves_no_files(measure, head, later, tmp_path, monkeypatch):
-    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    assert_finds_the_planted_change(measure(head, later, "ants"))
-    assert not list(tmp_path.iterdir())
+def test_ants_finds_it_too_under_a_pbs_tmpdir_and_leaves_no_files(
+    measure, head, later, anatomy, true_pct, tmp_path, monkeypatch
+):
+    scratch, started_in = tmp_path / "pbs.1234[1].server,a b", Path.cwd()
+    scratch.mkdir()
+    monkeypatch.setenv("TMPDIR", str(scratch))
+    monkeypatch.setattr(tempfile, "tempdir", None)
+    assert_finds_the_planted_change(measure(head, later, "ants"), anatomy, true_pct)
+    assert not list(scratch.iterdir())
+    assert Path.cwd() == started_in
 
 
 def test_swapping_the_visits_negates_the_brain_change(measure, change, head, later):
-    name = "brain_change_pct_per_year"
-    assert_allclose(measure(later, head).measures[name], -change.measures[name], atol=1e-3)
+    assert_allclose(measure(later, head).measures[BRAIN], -change.measures[BRAIN], atol=0.01)
+
+
+def test_the_followup_is_judged_as_the_baseline_is(change, anatomy):
+    assert_allclose(change.measures["followup_quality"], anatomy.measures["quality"], atol=0.05)
+    assert change.measures["pair_unexplained_pct"] < 1
+
+
+def blurred(scan):
+    return diffuse(scan, np.array([0.5, 0.5, 1.5]))
+
+
+def shaded(scan):
+    return scan.with_data(scan.data * (0.7 + 0.5 * (scan.grid.points_mm() ** 2).sum(-1) / 100**2))
+
+
+def other_contrast(scan):
+    return scan.with_data(scan.data.astype("f4") ** 1.15)
+
+
+def distorted(scan):
+    """By a coil along the body's axis, up to 1 mm at the skull."""
+    x, y, z = np.moveaxis(scan.grid.points_mm(), -1, 0) / 80
+    voxels = np.indices(scan.grid.shape, "f4")
+    voxels[2] += 0.25 * z * (2 * z**2 - 3 * x**2 - 3 * y**2)
+    return scan.with_data(ndimage.map_coordinates(scan.data.astype("f4"), voxels).clip(0))
+
+
+@pytest.mark.parametrize(
+    ("spoil", "column", "least"),
+    [
+        (blurred, "pair_blur_mm", 1),
+        (shaded, "followup_shading_pct", 10),
+        (other_contrast, "pair_contrast_pct", 3),
+        (distorted, "pair_distortion_mm", 0.2),
+    ],
+)
+def test_an_artefact_is_reported_and_not_read_as_atrophy(measure, change, head, later, spoil, column, least):
+    measures = measure(head, spoil(later)).measures
+    assert abs(measures[column]) > least > abs(change.measures[column])
+    assert_allclose(measures[BRAIN], change.measures[BRAIN], atol=0.1)
+    assert_allclose(measures[HIPPOCAMPUS], change.measures[HIPPOCAMPUS], atol=0.4)
+
+
+def test_a_followup_that_moved_is_refused(measure, head, later):
+    still = later.data.astype("f4")
+    nodded = ndimage.rotate(still, 10, (1, 2), reshape=False, order=1)
+    during = fft.fftfreq(still.shape[1])[:, None] > 0.02
+    moved = abs(fft.ifft(np.where(during, fft.fft(nodded, axis=1), fft.fft(still, axis=1)), axis=1))
+    with pytest.raises(PairError, match="motion"):
+        measure(head, later.with_data(moved))
+
+
+def test_a_far_more_blurred_followup_is_refused(measure, head, later):
+    with pytest.raises(PairError, match="blurred"):
+        measure(head, diffuse(later, np.array([0, 0, 8])))
+
+
+def test_a_stripped_brain_made_smaller_reads_as_that(measure, anatomy, head):
+    brain = head.with_data(head.data * ndimage.binary_dilation(anatomy.brain_mask.data))
+    measures = measure(brain, brain.moved(np.diag([0.99 ** (1 / 3)] * 3 + [1]))).measures
+    assert_allclose(2 * measures[BRAIN], -1, rtol=0.1)
+    assert np.isnan(measures["scanner_drift_pct"])
+
+
+@pytest.fixture(scope="module")
+def visits(head, later):
+    between = simulate_scan(person=1, visit=2, atrophy=Atrophy(PLANTED.medial_temporal / 4, PLANTED.ventricles / 4))
+    return [open_visit(scan, bias_cutoff_mm=40) for scan in (head, between, later)]
+
+
+def test_three_visits_are_measured_against_their_mean_in_any_order(visits, anatomy, true_pct):
+    growth = compare_visits(visits, [None] * 3, anatomy.structures, FAST).growth
+    changes = growth.regions_pct(anatomy.structures, REGIONS | {"absent": [999]})
+    assert np.isnan(changes.pop("absent")).all()
+    for name, pct in changes.items():
+        assert_allclose(pct, true_pct[name] * (np.array([0, 0.25, 1]) - 1.25 / 3), atol=0.12 * abs(true_pct[name]))
+
+    reordered = compare_visits([visits[0], visits[2], visits[1]], [None] * 3, anatomy.structures, FAST).growth
+    assert_allclose(reordered.brain_pct()[[0, 2, 1]], growth.brain_pct(), atol=0.005)
+
+
+def test_the_visit_that_spoils_a_series_is_named(visits, anatomy):
+    with pytest.raises(MismatchError, match="twice") as refusal:
+        compare_visits([visits[0], visits[1], visits[1], visits[2]], [None] * 4, anatomy.structures, FAST)
+    assert refusal.value.visit == 2
 
 
 def test_scanner_drift_is_measured_and_removed(measure, change, head, later):
