@@ -27,7 +27,7 @@ def progress(iterable: Iterable[T], total: int, label: str) -> Iterable[T]:
 
 
 def parallel_map(function: Callable[[Any], T], items: Sequence[Any], *, jobs: int, label: str) -> Iterator[T]:
-    """``function`` of each item, in order, as results arrive. BLAS keeps to one thread, so ``jobs`` changes no digit.
+    """Yield ``function`` of each item, in order. BLAS keeps to one thread, so ``jobs`` changes no digit.
 
     Processes take about a second each to start, and share large arrays through memory maps.
     """

@@ -18,7 +18,7 @@ _GRANTS = ("SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE", "NSLOTS", "PBS_NUM_PPN",
 
 
 def usable_cpus() -> int:
-    """Within this process's affinity, its container's quota, and what SLURM, SGE, PBS or LSF granted the job."""
+    """Count the CPUs within this process's affinity, its container's quota, and its scheduler's grant."""
     from joblib import cpu_count
 
     granted = [int(value) for name in _GRANTS if (value := os.environ.get(name, "")).isdecimal() and int(value)]
@@ -31,7 +31,7 @@ def _slurm_number(name: str) -> int:
 
 
 def share_out(jobs: int, subjects: int, memory_per_subject_gb: float) -> tuple[int, int]:
-    """Subjects at once, and threads for each: cores that no subject can take go to the others."""
+    """Choose how many subjects run at once, and the threads of each. Spare cores become threads."""
     import psutil
 
     granted_mb = _slurm_number("MEM_PER_NODE") or _slurm_number("MEM_PER_CPU") * _slurm_number("CPUS_ON_NODE")

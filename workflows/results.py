@@ -77,7 +77,7 @@ class SubjectResults:
         return bool(request)
 
     def findings(self, name: str) -> Findings:
-        """What a step found, or nothing if it is not current."""
+        """Give what a step found, or nothing if it is not current."""
         return self.stored[name].findings if self.freshness.get(name) == "done" else Findings()
 
     def file(self, step: Step, output: str) -> Path | None:
@@ -105,7 +105,7 @@ class SubjectResults:
         return [STEPS[name] for name in names]
 
     def state(self) -> State:
-        """How preprocessing stands, whether or not the subject is excluded."""
+        """Say how preprocessing stands, whether or not the subject is excluded."""
         if self.job.subject.problem:
             return State("failed", self.job.subject.problem)
         if all(self.freshness[name] == "done" for name in self.job.requests):

@@ -68,7 +68,7 @@ def withdraw_outdated(inventory: Inventory) -> None:
         status, reason = inventory.states[subject]
         is_out = status in ("failed", "excluded")
         table.loc[subject, ["status", "reason"]] = (status, reason) if is_out else ("stale", _OUT_OF_DATE)
-    if table["status"].eq("stale").any() or not stored.key:
+    if table["status"].eq("stale").any() or stored.key != digest(stored.people):
         now.key = "withdrawn"
     kept = drivers[drivers["subject"].isin(unchanged)]
     write_predictions(inventory, now, table.reset_index(), kept, AppliedModel.read(root))

@@ -16,7 +16,7 @@ from adpipe.learning.splits import repeated_splits
 from adpipe.learning.validation import Fold, FoldResult, Key
 
 KEY = ["method", "structure", "features", "classifier"]
-_INNER_FOLDS = 5
+_INNER_FOLDS = 5  # Each then trains on nearly as many subjects as the outer fold does.
 _CANDIDATES = 14  # Dimensions to choose among. In geometric steps up to 90, neighbours differ by about 40%.
 # Alignment never scales a surface, so a larger head is a larger shape. No disease changes it: it is never the signal.
 _ALWAYS_REMOVED = ("tiv_ml",)

@@ -1,5 +1,6 @@
 """The commands, as functions. The command line only calls these."""
 
+import logging
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TypeVar
@@ -28,6 +29,8 @@ from adpipe.workflows.plan import Plan
 from adpipe.workflows.resources import usable_cpus
 from adpipe.workflows.results import SubjectResults
 from adpipe.workflows.tables import write_tables
+
+log = logging.getLogger(__name__)
 
 F = TypeVar("F", bound=Callable)
 Names = str | Sequence[str]
@@ -100,6 +103,8 @@ def preprocess(
     plan, notes = _read_input(input, folder, settings, add=add)
     subjects = choose_subjects(plan.subjects, listed(participants), shard)
     with working_on(folder, "preprocess", jobs, shared=bool(slurm or participants or shard), reports=not slurm):
+        if add:  # Another command may have added subjects while this one waited for the lock.
+            plan, _ = _read_input(input, folder, settings, add=True)
         adopt_plan(plan, folder, settings, notes)
         if slurm:
             return Study(study, cluster.submit("preprocess", folder, settings, subjects))
@@ -124,6 +129,8 @@ def run(
     (folder, settings), jobs = open_study(study, config, overrides), jobs or usable_cpus()
     plan, notes = _read_input(input, folder, settings, add=add, tasks=listed(tasks))
     with working_on(folder, "run", jobs, shared=slurm, reports=not slurm):
+        if add:  # Another command may have added subjects while this one waited for the lock.
+            plan, _ = _read_input(input, folder, settings, add=True)
         adopt_plan(plan, folder, settings, notes)
         if slurm:
             return Study(study, cluster.submit("run", folder, settings, plan.subjects, listed(tasks)))
@@ -213,9 +220,12 @@ def _require_current(model: Path) -> None:
     if inventory := read_inventory(StudyFolder(place.parent.parent)):
         result, freshness = CLASSIFY.stored(inventory, place.parent.name)
         if result and freshness == "stale" and f"{place.parent.name}/{place.name}" in result.files:
+            remedy = f"Bring it up to date with: {CLASSIFY.command(result, place.parent.parent)}"
+            if any(state.status == "pending" for state in inventory.states.values()):
+                log.warning("%s may be stale: some of its study's maps are missing, so that cannot be checked.", model)
+                return
             raise InputError(
-                f"{model} is stale: its study's subjects, diagnoses, maps or settings have changed since it was "
-                f"trained. Bring it up to date with: {CLASSIFY.command(result, place.parent.parent)}",
+                f"{model} is stale: its study's subjects, diagnoses, maps or settings have changed. {remedy}",
                 "To apply it as it is, copy it out of the study.",
             )
 

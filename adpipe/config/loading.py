@@ -21,7 +21,7 @@ IMAGING_SECTIONS = ("segmentation", "longitudinal")
 KEPT_SECTIONS = ("seed", "cohort", *IMAGING_SECTIONS)
 """The settings that a study keeps for later commands."""
 
-MAX_FILE_BYTES = 1_000_000
+MAX_FILE_BYTES = 1_000_000  # All the settings with their help take about 10 kB.
 
 
 class _Given(NamedTuple):

@@ -11,7 +11,7 @@ from adpipe.errors import InputError
 
 
 class _TextLoader(yaml.SafeLoader):
-    """Leaves typing to the model: YAML 1.1 would read 010 as 8, 1:30 as 90 and 1e-3 as text."""
+    """A loader that leaves typing to the model: YAML 1.1 would read 010 as 8, 1:30 as 90 and 1e-3 as text."""
 
     def resolve(self, kind: Any, value: Any, implicit: Any) -> str:
         tag = super().resolve(kind, value, implicit)
@@ -38,7 +38,7 @@ def parse_yaml(content: bytes | str, origin: str) -> Any:
 
 
 def commented_yaml(section: BaseModel, only: Collection[str] | None = None) -> str:
-    """Every setting under its help, or ``only`` the named ones."""
+    """Write every setting, or ``only`` the named ones, as YAML under its help."""
     blocks = []
     for name, field in type(section).model_fields.items():
         if only is not None and name not in only:

@@ -13,8 +13,8 @@ from adpipe.features.arrays import Array, Fitted
 from adpipe.features.design import Design
 
 _PROTECTED_P = 1e-5  # About 0.05 over the several thousand independent patches of a brain.
-_COMBAT_STEPS = 30
-_OUTLIER_SD = 2
+_COMBAT_STEPS = 30  # The fixed point settles in far fewer.
+_OUTLIER_SD = 2  # How far from its site's mean an outlying subject is taken to lie.
 
 
 class Adjustment(Fitted):
@@ -38,7 +38,7 @@ class Adjustment(Fitted):
 
 
 def combat(residuals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """One site's location and scale in each standardised column, by parametric empirical Bayes (Johnson et al. 2007).
+    """Estimate one site's location and scale in each standardised column, by ComBat (Johnson et al. 2007).
 
     Shrinking towards the other columns would leave part of a local site effect behind, for the wrapper to find. So a
     location moves no further from the site's own mean than one outlying subject could move it.
@@ -75,7 +75,7 @@ def _evident_effect(X: np.ndarray, y: np.ndarray, nuisance: np.ndarray) -> np.nd
 
 
 def fit_adjustment(X: np.ndarray, training: pd.DataFrame, y: np.ndarray, design: Design) -> Adjustment:
-    """From the training subjects' features, covariates and groups."""
+    """Fit the removal of a design's confounds to the training subjects' (subjects, features) ``X`` and groups."""
     mean = X.mean(axis=0, dtype=float)
     centred, nuisance, columns = X - mean, _centred(design.nuisance(training)), design.columns(training)
     floor = 1e-6 * np.abs(mean) + 1e-12  # Rounding in float32.

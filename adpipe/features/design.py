@@ -22,16 +22,16 @@ class Covariate(Fitted):
 
     @classmethod
     def fit(cls, values: pd.Series) -> "Covariate":
-        """``values`` must not all be missing."""
+        """Learn a covariate's levels and means from the training values, which must not all be missing."""
         levels = [] if pd.api.types.is_numeric_dtype(values) else sorted(set(values.dropna().astype(str)))
         return cls(name=values.name, levels=levels, means=np.nanmean(_encode(values, levels), axis=0))
 
     def missing(self, table: pd.DataFrame) -> np.ndarray:
-        """Who has no value, or one that training never saw."""
+        """Mark the subjects who have no value, or a level that training never saw."""
         return np.isnan(_encode(_column(table, self.name), self.levels)).any(axis=1)
 
     def __call__(self, table: pd.DataFrame) -> np.ndarray:
-        """Centred columns. A missing value is taken as the training mean, so that nothing is removed for it."""
+        """Encode the covariate as centred columns. A missing value gives zeros, so nothing is removed for it."""
         return np.nan_to_num(_encode(_column(table, self.name), self.levels) - self.means)
 
 
@@ -65,7 +65,7 @@ class Design(Fitted):
         return np.hstack([np.empty((len(table), 0)), *(covariate(table) for covariate in self.covariates)])
 
     def site_codes(self, table: pd.DataFrame) -> np.ndarray:
-        """Indices into ``sites``; one past the end stands for a small, unseen or unknown site."""
+        """Give each subject's index into ``sites``. One past the end stands for a small, unseen or unknown site."""
         return _codes(_column(table, "site"), self.sites)
 
     def site_columns(self, table: pd.DataFrame) -> np.ndarray:

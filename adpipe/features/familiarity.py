@@ -27,5 +27,5 @@ class Reference(Fitted):
         return cls(spread=spread, points=points, near=closest / 2, far=max(high + 3 * (high - low), 1.5 * middle, 0.1))
 
     def distance(self, regions: np.ndarray) -> float:
-        """From one person's regional sums to the nearest training subject's."""
+        """Measure the distance from one person's regional sums to the nearest training subject's."""
         return float(cdist([(regions / self.spread).round(3)], self.points).min())

@@ -73,12 +73,12 @@ class FinalClassifier(Fitted):
         return probability(self.margins(X), self.sigmoid)
 
     def contributions(self, x: np.ndarray) -> np.ndarray:
-        """How far one person's margin falls when each feature in turn is set to the training mean."""
+        """Measure how far one person's margin falls when each feature in turn is set to the training mean."""
         return self.margins(x[None]) - self.margins(x * (1 - np.eye(len(x))))
 
 
 def fit_classifier(feature_set: str, everybody: Selection, nested: OutOfFold, config: Config) -> FinalClassifier:
-    """ML-TPS on everybody, calibrated on the scores that nested validation gave to unseen subjects."""
+    """Fit ML-TPS to everybody, and calibrate it on the out-of-fold scores of nested validation."""
     X, sigmoid = everybody.table(feature_set), fit_sigmoid(nested.score, nested.y)
     columns = everybody.columns(feature_set)
     return FinalClassifier(

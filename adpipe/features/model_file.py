@@ -23,7 +23,7 @@ from adpipe.features.model import Cubes, FinalClassifier
 from adpipe.features.sets import Measurements
 
 FORMAT_VERSION = 1
-MAX_BYTES = 200_000_000
+MAX_BYTES = 200_000_000  # Far above any real model, and small enough to parse in memory.
 _MEMBER = "model.json"
 _UNREADABLE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, IndexError, TypeError, ValueError, RuntimeError)
 

@@ -14,7 +14,7 @@ from adpipe.jit import kernel
 PATCH = np.dtype([("centre", "u1", 3), ("width", "u1"), ("mean_p", "f4")])
 """A pool is an array of these. ``centre`` is a voxel of the 2 mm grid."""
 
-_FALLBACK_SEEDS = 1000
+_FALLBACK_SEEDS = 1000  # Enough to give a few patches of each width where no voxel is significant.
 
 
 @kernel
@@ -54,7 +54,7 @@ def _box_sums(rows: np.ndarray, mask: np.ndarray, centres: np.ndarray, widths: n
 
 
 def patch_means(rows: np.ndarray, centres: np.ndarray, widths: np.ndarray) -> np.ndarray:
-    """(subjects, patches) means over each cube, in which voxels outside the brain count as zero."""
+    """Average each map over each cube, giving (subjects, patches). Voxels outside the brain count as zero."""
     order = np.argsort(np.ravel_multi_index(tuple(centres.T), MAP_GRID.shape))  # Walks the table in memory order.
     sums = _box_sums(np.asarray(rows), analysis_mask(), centres[order].astype("i4"), widths[order].astype("i4"))
     sums /= widths[order].astype("f4") ** 3
@@ -62,7 +62,7 @@ def patch_means(rows: np.ndarray, centres: np.ndarray, widths: np.ndarray) -> np
 
 
 def pool_means(rows: np.ndarray, pools: Sequence[np.ndarray]) -> list[np.ndarray]:
-    """`patch_means` of several pools, for one pass over the maps."""
+    """Compute the `patch_means` of several pools in one pass over the maps."""
     patches = np.concatenate(pools)
     means = patch_means(rows, patches["centre"], patches["width"])
     return np.split(means, np.cumsum([len(pool) for pool in pools])[:-1], axis=1)

@@ -24,7 +24,7 @@ Pools = dict[str, np.ndarray]
 """A pool of patches for each map."""
 
 _MAX_CANDIDATES = 500  # The wrapper's time grows with their number.
-_MIN_COMPONENTS = 3
+_MIN_COMPONENTS = 3  # Still leaves a metric to learn.
 
 
 class Projection(Fitted):
@@ -63,7 +63,7 @@ class Selection:
         return {name: np.array([column for source, column in chosen if source == name]) for name in used}
 
     def table(self, feature_set: str) -> np.ndarray:
-        """Everybody's values in `columns`."""
+        """Gather the (subjects, chosen features) values of a feature set, with confounds removed."""
         parts = [self.candidates[source].values[:, columns] for source, columns in self.columns(feature_set).items()]
         return np.hstack(parts)
 

@@ -8,8 +8,8 @@ from adpipe.jit import kernel
 NO_EVIDENCE_P = 0.5
 """What a voxel counts for if it is constant or outside the brain: the mean p where nothing differs."""
 
-_BLOCK = 2048
-_STEPS_PER_T, _MAX_T = 64, 32
+_BLOCK = 2048  # Voxels whose sums stay in the processor's cache.
+_STEPS_PER_T, _MAX_T = 64, 32  # p is interpolated from a table, and is all but zero past its end.
 
 
 @kernel
@@ -47,7 +47,7 @@ def _look_up(explained: np.ndarray, residual: np.ndarray, freedom: int, table: n
 
 
 def voxel_p_values(maps: np.ndarray, rows: np.ndarray, y: np.ndarray, nuisance: np.ndarray) -> np.ndarray:
-    """Two-sided p at each column of ``maps``, from its ``rows`` alone.
+    """Test the groups at each column of ``maps``, using only its ``rows``, and give two-sided p-values.
 
     ``y`` and the (rows, k) ``nuisance`` describe those rows, and with a constant they must have full rank.
     """

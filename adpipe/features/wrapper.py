@@ -5,7 +5,7 @@ import numpy as np
 from adpipe.config.analysis import WrapperConfig
 from adpipe.jit import inline_kernel, kernel
 
-_BLOCK = 64
+_BLOCK = 64  # Candidates tried together, so that the inner loop vectorises.
 _FAR = np.float32(1e30)
 
 

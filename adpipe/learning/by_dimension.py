@@ -14,7 +14,7 @@ from adpipe.learning.svm import svm_scores
 
 
 def lda(train: np.ndarray, y: np.ndarray, test: np.ndarray, dimensions: np.ndarray) -> np.ndarray:
-    """Fisher's log odds. A leading block of the Cholesky factor factors the leading block, so one serves all."""
+    """Give Fisher's log odds at each dimension, from the leading blocks of one Cholesky factor."""
     means = np.array([train[~y].mean(axis=0), train[y].mean(axis=0)])
     residuals = train - means[y.astype(int)]
     covariance = residuals.T @ residuals / max(len(train) - 2, 1) + np.diag(1e-6 * train.var(axis=0) + 1e-12)
@@ -40,7 +40,7 @@ def nearest_neighbours(
 
 
 def svm(train: np.ndarray, y: np.ndarray, test: np.ndarray, dimensions: np.ndarray, *, radial: bool) -> np.ndarray:
-    """LIBSVM with C = 1, in units of the total variance of the coordinates used."""
+    """Score by an SVM with C = 1, in units of the total variance of the coordinates used."""
     rows, scores = np.r_[train, test] - train.mean(axis=0), []
     variances, size = np.cumsum(train.var(axis=0)) + 1e-12, len(train)
     for count in dimensions:

@@ -11,7 +11,7 @@ def probability(scores: np.ndarray, sigmoid: tuple[float, float]) -> np.ndarray:
 
 
 def fit_sigmoid(scores: np.ndarray, y: np.ndarray) -> tuple[float, float]:
-    """Slope and intercept for (repeats, subjects) out-of-fold scores. The slope is positive, which keeps their order.
+    """Fit Platt's slope and intercept to (repeats, subjects) out-of-fold scores. The slope is kept positive.
 
     Platt's soft targets count each subject once, however many repeats there are, so a small cohort is never certain.
     The groups weigh the same. Otherwise a small group's probabilities would seldom reach one half.

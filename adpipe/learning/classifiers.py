@@ -25,7 +25,7 @@ RIVALS = {
 
 
 def fit_learner(name: str, X: np.ndarray, y: np.ndarray, config: ClassifyConfig, seed: int) -> Any:
-    """ML-TPS or one of `RIVALS`."""
+    """Fit ML-TPS, or one of `RIVALS`, by name."""
     learner = MLTPS(scaling=config.mltps_scaling) if name == "ml-tps" else RIVALS[name]()
     if "random_state" in learner.get_params():
         learner.set_params(random_state=seed)
@@ -33,7 +33,7 @@ def fit_learner(name: str, X: np.ndarray, y: np.ndarray, config: ClassifyConfig,
 
 
 def neighbour_scores(X: np.ndarray, y: np.ndarray, queries: np.ndarray) -> np.ndarray:
-    """1-NN's score, from -1 to 1."""
+    """Score ``queries`` by 1-NN, from -1 to 1. Above zero is the positive group."""
     return ratio_scores(class_distances(queries, X, y.astype(int)))
 
 

@@ -31,7 +31,7 @@ def pca(within: np.ndarray, across: np.ndarray, dimensions: int) -> Coordinates:
 
 
 def mds(within: np.ndarray, across: np.ndarray, dimensions: int) -> Coordinates:
-    """Classical scaling of the (train, train) distances ``within``, extended by the (test, train) ones ``across``."""
+    """Embed by classical scaling of (train, train) distances ``within``, extended by (test, train) ``across``."""
     means = np.mean(within**2, axis=0)
     train, test = ((means - rows**2) - (means - rows**2).mean(axis=1, keepdims=True) for rows in (within, across))
     values, vectors = _leading(train / 2, dimensions)
@@ -39,7 +39,7 @@ def mds(within: np.ndarray, across: np.ndarray, dimensions: int) -> Coordinates:
 
 
 def _graph(within: np.ndarray, across: np.ndarray, neighbours: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Who is linked, within and across: those of whom either is among the other's nearest. Also each one's reach."""
+    """Link two subjects if either is among the other's nearest. Gives links within and across, and each reach."""
     neighbours = min(neighbours, max(len(within) // 3, 1))
     reach = np.partition(within, neighbours, axis=1)[:, neighbours]
     test_reach = np.partition(across, neighbours - 1, axis=1)[:, neighbours - 1]
@@ -48,7 +48,7 @@ def _graph(within: np.ndarray, across: np.ndarray, neighbours: int) -> tuple[np.
 
 
 def isomap(within: np.ndarray, across: np.ndarray, dimensions: int, neighbours: int) -> Coordinates:
-    """`mds` of the shortest paths through the neighbour graph, which a spanning tree keeps in one piece."""
+    """Embed the shortest paths through the neighbour graph, which a spanning tree keeps in one piece."""
     linked, test_linked, _ = _graph(within, across, neighbours)
     linked |= minimum_spanning_tree(within).toarray() > 0
     paths = shortest_path(csgraph_from_dense(np.where(linked, within, np.inf), null_value=np.inf), directed=False)

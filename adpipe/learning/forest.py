@@ -9,7 +9,7 @@ import numpy as np
 from adpipe.jit import kernel
 
 TREES = 200
-_BINS = 32
+_BINS = 32  # With a few hundred subjects, a bin holds about ten.
 
 
 @kernel

@@ -16,7 +16,7 @@ def _shuffled_by_class(codes: NDArray, rng: RandomState) -> NDArray:
 
 
 def inner_folds(codes: NDArray, count: int, rng: RandomState) -> Iterator[tuple[NDArray, NDArray]]:
-    """Stratified (train, test) indices. Every class is in every training set, so a class of one is never tested."""
+    """Yield stratified (train, test) indices. A class of one is never tested, so training has every class."""
     order = _shuffled_by_class(codes, rng)
     fold = np.where(np.bincount(codes)[codes[order]] > 1, np.arange(len(codes)) % count, -1)
     for index in np.unique(fold[fold >= 0]):
@@ -31,7 +31,7 @@ def stratified_sample(codes: NDArray, limit: int, rng: RandomState) -> NDArray:
 
 
 def margins(squared: NDArray, test_codes: NDArray, train_codes: NDArray) -> NDArray:
-    """(..., test) from (..., test, train) squared distances: -1 to 1, and positive where 1-NN is right."""
+    """Turn (..., test, train) squared distances into (..., test) margins, positive where 1-NN is right."""
     same = test_codes[:, None] == train_codes
     own = squared.min(axis=-1, where=same, initial=np.inf)
     other = squared.min(axis=-1, where=~same, initial=np.inf)

@@ -17,14 +17,14 @@ from threadpoolctl import ThreadpoolController
 from adpipe.learning.neighbours import encode_classes
 from adpipe.learning.pairs import difference_basis
 
-MAX_PAIRWISE_SAMPLES = 5000
+MAX_PAIRWISE_SAMPLES = 5000  # These learners hold all pairs: 200 MB a matrix at this size.
 _MAX_ITERATIONS = 2000
 
 _thread_pools = cache(ThreadpoolController)
 
 
 def one_thread() -> AbstractContextManager:
-    """Threads slow products this small, and their number would change the rounding and so the tuning."""
+    """Limit BLAS to one thread. More would slow products this small, and change the rounding and the tuning."""
     return _thread_pools().limit(limits=1)
 
 

@@ -15,7 +15,7 @@ from scipy.linalg import eigh, null_space
 from adpipe.learning.pairs import difference_basis, pair_scatters, squared_distances
 from adpipe.learning.spline import ThinPlateSpline, radial_kernel
 
-MAX_ANCHORS = 500
+MAX_ANCHORS = 500  # The eigenproblem's time grows with their cube.
 _MEDOID_SAMPLES = 2000
 _RIDGE = 3.0  # On B, times features / samples, in units of a feature's mean scatter within classes.
 _JITTER = 1e-10  # Keeps the cost definite when columns or anchors repeat.
@@ -54,7 +54,7 @@ class SplineProblem:
         self._jitter = _JITTER * similar_pairs * (1 + variances)
 
     def features(self, X: NDArray) -> NDArray:
-        """[z, G(z)] in the two bases: times the coefficients, this is f(x)."""
+        """Expand samples into [z, G(z)] in the two bases. Times the coefficients, this is the map f(x)."""
         scaled = (X - self.centre) * self.scale
         return np.hstack([scaled @ self.linear_basis, radial_kernel(scaled, self.anchors) @ self.bending_basis])
 
@@ -72,7 +72,7 @@ class SplineProblem:
         return (vectors * _damping(gains, (identity**2).sum(axis=1), progress)[:, None]) @ identity
 
     def objective(self, coefficients: NDArray, lam: float) -> float:
-        """J, once the map is scaled so that the different-class pairs sum to 1."""
+        """Evaluate J of equation 7, with the map scaled so that the different-class pairs sum to 1."""
         cost = np.vdot(coefficients, self.similar @ coefficients) + lam * (coefficients[self.is_bending] ** 2).sum()
         spread = np.vdot(coefficients, self.different @ coefficients)
         return float(cost / spread) if spread > 0 else np.inf

@@ -30,7 +30,7 @@ class Search:
     anchor_fraction: float
 
     def lambdas(self, problem: SplineProblem) -> NDArray:
-        """Candidates in proportion to the problem's own size, so that a place in the list means the same in any."""
+        """List the lambdas to try, scaled to the problem so that a place in the list means the same in any."""
         return _RELATIVE_LAMBDAS * problem.lambda_unit if self.lam is None else np.array([self.lam])
 
     def stops(self) -> NDArray:
@@ -70,7 +70,7 @@ class Search:
 
 
 def _better_plain_scaling(X: NDArray, codes: NDArray, folds: Folds) -> str:
-    """Columns in one unit can be better left in proportion: standardising magnifies the quiet ones' noise."""
+    """Choose between standardising and keeping columns in proportion, which spares the quiet ones' noise."""
 
     def accuracy(scaling: str) -> float:
         scaled = (X - X.mean(axis=0)) * column_scale(X, codes, scaling)

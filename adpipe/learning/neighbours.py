@@ -18,7 +18,7 @@ def encode_classes(y: NDArray) -> tuple[NDArray, NDArray]:
 
 
 def class_distances(queries: NDArray, samples: NDArray, codes: NDArray) -> NDArray:
-    """(queries, classes) distance to the nearest sample of each class. ``codes`` holds every one of 0, 1, ..."""
+    """Measure the (queries, classes) distance to each class's nearest sample. ``codes`` run 0, 1, ..."""
     # Minkowski's metric subtracts coordinates. Euclid's expands the square, whose rounding would break exact ties.
     members = (samples[codes == code] for code in range(int(codes.max()) + 1))
     return np.transpose([pairwise_distances_argmin_min(queries, each, metric="minkowski")[1] for each in members])

@@ -10,7 +10,7 @@ BATCH_ROWS = 4096
 
 
 def squared_distances(queries: NDArray, samples: NDArray) -> NDArray:
-    """(..., queries, samples) from one matrix product. Centre the data first, or rounding swamps the result."""
+    """Compute (..., queries, samples) squared distances by one product. Centre the data first, for rounding."""
     squared = (-2 * queries) @ samples.swapaxes(-1, -2)
     squared += np.einsum("...i,...i", queries, queries)[..., :, None]
     squared += np.einsum("...i,...i", samples, samples)[..., None, :]

@@ -35,7 +35,7 @@ class Triplets:
         self.weights = weights
 
     def metrics(self, duals: NDArray, alpha: float) -> NDArray:
-        """(bases, features, features): the positive part of each basis's pushes less its pulls."""
+        """Compute the (bases, features, features) metrics: the positive part of each one's pushes less its pulls."""
         duals = duals.reshape(self.exists.shape)
         signed = np.hstack([-duals.sum(axis=2) - self.has_target, duals.sum(axis=1)])
         scatters = (self.differences.swapaxes(1, 2) * signed[:, None]) @ self.differences

@@ -34,7 +34,7 @@ def neighbour_laplacian(X: NDArray) -> sparray:
 
 
 def weights_gradient(weights: NDArray, X: NDArray, centres: NDArray, graph: sparray) -> NDArray:
-    """Of |X - W U|^2 + locality * sum(W * squared distances to U) + smoothness * tr(W' L W)."""
+    """Differentiate |X - W U|^2 + locality * sum(W * squared distances to U) + smoothness * tr(W' L W) by W."""
     fit = 2 * (weights @ centres - X) @ centres.T
     return fit + _LOCALITY * squared_distances(X, centres) + 2 * _SMOOTHNESS * (graph @ weights)
 

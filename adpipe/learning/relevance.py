@@ -14,7 +14,7 @@ _ITERATIONS = 12  # Accuracy is level from about eight on.
 
 
 def column_scale(X: NDArray, codes: NDArray, scaling: str) -> NDArray:
-    """Factors that give the columns a mean variance of 1. A constant column gets 0.
+    """Compute factors that give the columns a mean variance of 1. A constant column gets 0.
 
     ``standard`` makes all variances equal, ``common`` keeps their ratios, and ``relevance`` learns them.
     """

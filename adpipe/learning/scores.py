@@ -30,7 +30,7 @@ class OutOfFold:
 
     @classmethod
     def gather(cls, y: np.ndarray, splits: Sequence[Split], scores: Sequence[np.ndarray]) -> "OutOfFold":
-        """From the scores of each split's test subjects."""
+        """Assemble the scores of each split's test subjects into a row for each repeat."""
         score = np.empty((splits[-1].repeat + 1, len(y)))
         for split, values in zip(splits, scores, strict=True):
             score[split.repeat, split.test] = values
@@ -41,16 +41,16 @@ class OutOfFold:
         return self.score > 0
 
     def means(self) -> np.ndarray:
-        """METRICS, each pooled over a repeat's folds and averaged over the repeats."""
+        """Compute `METRICS`, each pooled over a repeat's folds and averaged over the repeats."""
         return np.mean([metrics(self.y, row) for row in self.score], axis=0)
 
     def by_fold(self) -> np.ndarray:
-        """(folds, METRICS)."""
+        """Compute `METRICS` in each test fold, as a (folds, metrics) array."""
         return np.array([metrics(self.y[s.test], self.score[s.repeat, s.test]) for s in self.splits])
 
 
 def metrics(y: np.ndarray, score: np.ndarray) -> np.ndarray:
-    """METRICS of one set of predictions; NaN for those that need a group that is absent."""
+    """Compute `METRICS` for one set of scores, with NaN for those that need a group that is absent."""
     positive, negative = score[y], np.sort(score[~y])
     hits, rejections = np.sum(positive > 0), np.sum(negative <= 0)
     below = (np.searchsorted(negative, positive, "left") + np.searchsorted(negative, positive, "right")).sum() / 2
@@ -61,7 +61,7 @@ def metrics(y: np.ndarray, score: np.ndarray) -> np.ndarray:
 
 
 def merit(y: np.ndarray, score: np.ndarray) -> float:
-    """What inner validation maximises. The AUC steadies a choice that a few subjects' errors would otherwise make."""
+    """Add balanced accuracy and AUC, for inner validation. The AUC steadies a choice that a few errors would make."""
     return float(metrics(y, score)[[_BALANCED, METRICS.index("auc")]].sum())
 
 
@@ -106,7 +106,7 @@ def summarise(result: OutOfFold) -> dict[str, float]:
 
 
 def compare(first: OutOfFold, second: OutOfFold) -> dict[str, float]:
-    """First minus second in balanced accuracy, on the same splits, with its 95% interval and two-sided p."""
+    """Test the first's gain in balanced accuracy on the same splits, with its 95% interval and two-sided p."""
     y = first.y
     gain = ((first.predicted == y).astype(float) - (second.predicted == y)).mean(axis=0)
     groups = gain[y], gain[~y]

@@ -16,11 +16,11 @@ class Split(NamedTuple):
 
 
 def repeated_splits(labels: np.ndarray, *, folds: int, repeats: int, seed: int) -> list[Split]:
-    """Stratified splits. Asking for more repeats leaves the earlier ones as they were."""
+    """Draw stratified splits. Asking for more repeats leaves the earlier ones as they were."""
     splitter = RepeatedStratifiedKFold(n_splits=folds, n_repeats=repeats, random_state=seed)
     return [Split(*divmod(index, folds), *rows) for index, rows in enumerate(splitter.split(labels, labels))]
 
 
 def site_splits(sites: np.ndarray) -> list[Split]:
-    """One repeat, in which each site is held out in turn."""
+    """Hold out each site in turn, as the folds of one repeat."""
     return [Split(0, index, *rows) for index, rows in enumerate(LeaveOneGroupOut().split(sites, groups=sites))]

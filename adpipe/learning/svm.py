@@ -52,7 +52,7 @@ def _tuned_scores(
 def linear_svm_scores(
     grams: Sequence[np.ndarray], train: np.ndarray, y: np.ndarray, test: np.ndarray, seed: int
 ) -> np.ndarray:
-    """From everybody's centred inner products in each map, the maps weighing the same. ``y`` is ``train``'s."""
+    """Score ``test`` by a tuned linear SVM, from each map's centred inner products. ``y`` is that of ``train``."""
     gram = np.mean([part / max(part[train, train].mean(), 1e-12) for part in grams], axis=0)
     return _tuned_scores(
         [(gram[np.ix_(train, train)], gram[np.ix_(test, train)])], y, _LINEAR_COSTS, seed, centred=True
@@ -60,7 +60,7 @@ def linear_svm_scores(
 
 
 def gaussian_svm_scores(X: np.ndarray, y: np.ndarray, queries: np.ndarray, seed: int) -> np.ndarray:
-    """C and sigma range over Shi's 2^-15 to 2^15, in coarser steps."""
+    """Score ``queries`` by a Gaussian SVM, with C and sigma tuned over Shi's 2^-15 to 2^15 in coarser steps."""
     inner, across = cdist(X, X, "sqeuclidean"), cdist(queries, X, "sqeuclidean")
     kernels = ((np.exp(-inner / (2 * width**2)), np.exp(-across / (2 * width**2))) for width in _GAUSSIAN_WIDTHS)
     return _tuned_scores(kernels, y, _GAUSSIAN_COSTS, seed, centred=False)

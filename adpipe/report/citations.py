@@ -6,7 +6,7 @@ from adpipe.report.site import TEMPLATES
 
 
 class Citations:
-    """Called as a text is written, it gives the short form, and gathers the references that the text needs."""
+    """The references of a text. Calling it with a work gives the short form, and adds the work to the list."""
 
     def __init__(self) -> None:
         self._works: dict[str, str] = yaml.safe_load((TEMPLATES / "references.yaml").read_bytes())

@@ -13,7 +13,7 @@ from adpipe.report.words import Panels, Row, where
 from adpipe.study.digests import file_digest
 
 _CURVES = ("ml-tps", "knn", "logistic", "rbf-svm", "voxel-svm")  # Shape has no voxel SVM: last, it shifts no colour.
-_BEST_OF_POOL = 6
+_BEST_OF_POOL = 6  # One row of tiles.
 
 
 def _interval_rows(metrics: list[Row], headline: Row) -> list[Row]:

@@ -22,7 +22,7 @@ class Scale:
     label: str
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
-        """RGB from 0 to 255, on a new last axis."""
+        """Colour values, as RGB from 0 to 255 on a new last axis."""
         stops = np.linspace(self.low, self.high, len(self.colours))
         channels = np.transpose([ImageColor.getrgb(colour) for colour in self.colours])
         return np.stack([np.interp(values, stops, channel) for channel in channels], -1)

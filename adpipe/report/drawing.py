@@ -79,7 +79,7 @@ class Drawing:
 
 
 def embedded(pixels: np.ndarray) -> str:
-    """Grey or RGB values from 0 to 255, as the address of a JPEG held in the figure itself."""
+    """Encode grey or RGB values from 0 to 255 as the address of a JPEG held in the figure itself."""
     file = BytesIO()
     Image.fromarray(pixels.clip(0, 255).astype("u1")).save(file, "JPEG", quality=88, subsampling=0, optimize=True)
     return f"data:image/jpeg;base64,{b64encode(file.getvalue()).decode()}"

@@ -12,7 +12,7 @@ STYLE_VERSION = 1
 
 
 class StoredFigure:
-    """``shows`` is all that the picture depends on, as values that `digest` takes. ``draw`` returns its SVG."""
+    """A figure in the store. ``shows`` is all that it depends on, and ``draw`` returns its SVG."""
 
     def __init__(self, study: StudyFolder, path: Path, shows: object, draw: Callable[[], str]) -> None:
         self.path, self.draw, self.store = path, draw, Store(study)

@@ -47,7 +47,7 @@ def _mark(panel: Panel, patch: Row, colour: str) -> tuple[float, float]:
 
 
 def add_views(drawing: Drawing, patches: Sequence[Row], tints: Sequence[str], through_mm: Sequence[float]) -> None:
-    """Sagittal, coronal and axial views of all the patches, each numbered by its ``order`` where there is room."""
+    """Add sagittal, coronal and axial views of patches, each numbered by its ``order`` where there is room."""
     for panel in add_row(drawing, [Slice(axis, at_mm) for axis, at_mm in enumerate(through_mm)]):
         panel.show_embedded(dimmed_template(panel.slice))
         marks = [(_mark(panel, patch, tint), patch["order"], tint) for patch, tint in zip(patches, tints, strict=True)]
@@ -60,7 +60,7 @@ def add_views(drawing: Drawing, patches: Sequence[Row], tints: Sequence[str], th
 
 
 def draw_patches(patches: Sequence[Row]) -> Drawing:
-    """Three views of the first few patches, and then each patch on a slice of its own, with its region."""
+    """Show three views of the first few patches, and then each patch on a slice of its own, with its region."""
     drawing = Drawing()
     first = patches[:_TILES_A_ROW]
     add_views(drawing, first, [_colour(patch["map"]) for patch in first], _centre_mm(first[0]))

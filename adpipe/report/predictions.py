@@ -10,7 +10,7 @@ from adpipe.datasets.records import file_label
 from adpipe.report.site import Site, read_rows
 from adpipe.report.words import Row
 
-_MAPPED_DRIVERS = 6
+_MAPPED_DRIVERS = 6  # More boxes would hide the brain.
 
 
 def _write_page(site: Site, person: Row, drivers: list[Row], model: AppliedModel) -> str:

@@ -9,9 +9,9 @@ from adpipe.datasets.records import file_label
 from adpipe.report.words import Row
 
 OUTLIER_Z = 3.5  # The modified z-score's usual limit (Iglewicz and Hoaglin 1993).
-MIN_SUBJECTS = 8
+MIN_SUBJECTS = 8  # With fewer, the median absolute deviation is too unsteady to call anybody an outlier.
 
-_SD_PER_MAD = 1.4826
+_SD_PER_MAD = 1.4826  # Of a normal distribution.
 _LOW, _HIGH, _BOTH = ("low",), ("high",), ("low", "high")
 
 

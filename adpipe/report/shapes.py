@@ -26,7 +26,7 @@ def _label(row: Row) -> str:
 
 
 def _headline(nested: list[Row]) -> Row:
-    """Chosen by the settings' order and never by its score, which would be optimistic."""
+    """Pick the leading row by the settings' order. Picking it by its score would be optimistic."""
     together = [row for row in where(nested, structure="all") if row["features"] != "volume"]
     return (where(together, classifier="lda") or together)[0]
 

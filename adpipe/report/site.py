@@ -28,7 +28,7 @@ TEMPLATES = Path(__file__).parent / "templates"
 
 _FILTERS = "name features covariate capital listed number percent probability points p_value where"
 _ASSETS = ("report.css", "report.js")
-_MAX_WARNINGS = 5
+_MAX_WARNINGS = 5  # One fault often repeats for every subject; the log has them all.
 
 
 @cache
@@ -52,7 +52,7 @@ def read_rows(path: Path) -> list[Row]:
 
 
 class Site:
-    """Addresses are relative to the study's folder, so a copy of it works anywhere."""
+    """The writer of a report's files. Addresses are relative to the study, so a copy of it works anywhere."""
 
     def __init__(self, study: StudyFolder, *, simulated: bool) -> None:
         self.study, self.simulated = study, simulated
@@ -77,7 +77,7 @@ class Site:
         return self._keep(write_text(text, path))
 
     def attempt(self, what: str, make: Callable[[], T]) -> T | None:
-        """None if it fails. One damaged file costs the report only the part that shows it."""
+        """Make one part of the report, or warn and give None. A damaged file then costs only that part."""
         try:
             return make()
         except Exception as error:
@@ -119,7 +119,7 @@ class Site:
         return self._write(self.render(template, root=root, **values), path)
 
     def remove_leftovers(self) -> None:
-        """Only files that the last report listed as its own: a figure that a user saved here stays."""
+        """Remove the last report's files that this one lacks. A figure that a user saved here stays."""
         listing = self.study.state_dir / "report-files.txt"
         leftovers = set(listing.read_text().split() if listing.exists() else ()) - self._written
         for path in self.study.report_dir.rglob("*") if leftovers else ():

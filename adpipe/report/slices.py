@@ -20,12 +20,12 @@ WHOLE_BRAIN_MM = ((-80, 80), (-112, 80), (-74, 88))
 
 _BRIGHTEST = 1.2  # Of white matter.
 _STEPS_A_PIXEL = 4  # Outlines are stored as small whole steps, a third of the size of decimals.
-_LEAST_POINTS = 8
+_LEAST_POINTS = 8  # A shorter contour is a speck.
 _GAP, _LINE = 6, 15
 
 
 def read_image(path: Path) -> Volume:
-    """One of the study's own images. Five times faster than `load_volume`, which checks and reorders users' files."""
+    """Read one of the study's own images, without the checks and reordering that slow `load_volume`."""
     image = nib.Nifti1Image.from_bytes(igzip.decompress(path.read_bytes()))
     values = image.dataobj.get_unscaled() * np.float32(image.dataobj.slope)  # type: ignore[attr-defined]
     return Volume(values, Grid(values.shape, image.affine))
@@ -55,7 +55,7 @@ class Slice:
         return f"{'xyz'[self.axis]} = {self.at_mm:g}{side}"
 
     def of(self, volume: Volume, *, nearest: bool = False) -> np.ndarray:
-        """Values at the pixels' centres, the top row first."""
+        """Sample a volume at the pixels' centres, the top row first."""
         across, up = (np.arange(*self.box_mm[axis], self.step_mm) + self.step_mm / 2 for axis in self.axes)
         points_mm = np.full((len(up), len(across), 3), self.at_mm, "f4")
         points_mm[..., self.axes] = np.stack(np.meshgrid(across, up[::-1]), -1)
@@ -69,7 +69,7 @@ def template_slice(part: Slice) -> np.ndarray:
 
 
 def grey(brain: np.ndarray) -> np.ndarray:
-    """Pixels of a slice whose white matter is at 1."""
+    """Scale a slice whose white matter is at 1 to grey levels from 0 to 255."""
     return brain * (255 / _BRIGHTEST)
 
 
@@ -98,7 +98,7 @@ class Panel:
         self.show_embedded(embedded(pixels))
 
     def show_embedded(self, address: str) -> None:
-        """Beneath the picture go its place and its two sides."""
+        """Show an `embedded` picture, with its position and its two sides beneath it."""
         width, height = self.slice.size_mm * self.zoom
         self.drawing.image(self.x, self.y, width, height, address)
         self.caption(self.slice.title)
@@ -110,7 +110,7 @@ class Panel:
         self.drawing.text(self.x + width / 2, self.y + height + _LINE * line, text, "middle", 12)
 
     def outline(self, values: np.ndarray, colour: str, width: float = 1.0) -> None:
-        """Where the slice's ``values`` cross one half."""
+        """Draw the contour where the slice's ``values`` cross one half."""
         lines = map(np.asarray, contour_generator(z=values).lines(0.5))
         if path := "".join(_path(line) for line in lines if len(line) >= _LEAST_POINTS):
             unit = self.zoom * self.slice.step_mm / _STEPS_A_PIXEL
@@ -119,7 +119,7 @@ class Panel:
             self.drawing.add("path", d=path, fill="none", transform=place, **style)
 
     def place(self, point_mm: Sequence[float]) -> tuple[float, float]:
-        """Where a point of the world falls in the drawing, seen along the slice's axis."""
+        """Project a point in millimetres along the slice's axis, to pixels of the drawing."""
         across, up = self.slice.axes
         box = self.slice.box_mm
         return self.x + self.zoom * (point_mm[across] - box[across][0]), self.y + self.zoom * (

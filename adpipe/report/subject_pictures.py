@@ -38,7 +38,7 @@ _INSIDE_BRAIN_MM = box_grid(np.array([-45, -70, -20]), np.array([45, 40, 50]), 1
 
 @dataclass
 class _Artist:
-    """Reads an image when a picture first needs it."""
+    """The pictures of one subject's files. An image is read when a picture first needs it."""
 
     files: dict[str, Path]
 

@@ -42,7 +42,7 @@ _COVARIATES = {"tiv_ml": "head size", "interval_years": "scan interval", "qualit
 
 
 def name(code: str) -> str:
-    """Of a classifier, protocol, structure or embedding."""
+    """Spell out the code of a classifier, protocol, structure or embedding."""
     return _NAMES.get(code, code)
 
 
@@ -80,12 +80,12 @@ def percent(share: float | None, digits: int = 1) -> str:
 
 
 def probability(share: float) -> str:
-    """No model is certain, so rounding must not say that it is."""
+    """Format a probability, without rounding it to 0% or 100%: no model is certain."""
     return "under 1%" if share < 0.01 else "over 99%" if share > 0.99 else percent(share, 0)
 
 
 def points(difference: float | None) -> str:
-    """Percentage points, with the sign."""
+    """Format a difference of shares as signed percentage points."""
     return MISSING if difference is None else f"{100 * difference:+.1f}"
 
 

@@ -45,7 +45,7 @@ def _arrays(surface: Any) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _as_mesh(surface: Any) -> Mesh:
-    """Centred and facing outwards, with coincident vertices joined: STL files repeat them for every face."""
+    """Check and centre a mesh, turn its faces outwards, and join the vertices that STL files repeat."""
     vertices, faces = _arrays(surface)
     rows = np.ascontiguousarray(vertices + 0.0).view("V24").ravel()
     _, first, owners = np.unique(rows, return_index=True, return_inverse=True)
@@ -74,7 +74,7 @@ def _as_pair(source: Any, target: Any) -> tuple[Mesh, Mesh]:
 
 
 def _resampled(mesh: Mesh, width_mm: float) -> Mesh:
-    """Vertices close enough to integrate a kernel of this width, and not many more."""
+    """Remesh so that the vertices are close enough to integrate a kernel of this width, and not many more."""
     mesh = subdivide(mesh, 1.3 * width_mm)
     crowded = len(mesh.vertices) > max(6 * mesh.area_mm2 / width_mm**2, 800)
     return simplify(mesh, 0.37 * width_mm) if crowded else mesh

@@ -11,7 +11,7 @@ from adpipe.geometry.mesh import Mesh
 
 
 def save_surface(mesh: Mesh, path: Path, *, space: str) -> None:
-    """``space`` is NIfTI's name for the coordinates: scanner or mni."""
+    """Write a mesh as GIFTI. ``space`` is NIfTI's name for its coordinates: scanner or mni."""
     system = GiftiCoordSystem(xform_codes.code[space], xform_codes.code[space])
     points = GiftiDataArray(mesh.vertices.astype("f4"), "pointset", coordsys=system)
     GiftiImage(darrays=[points, GiftiDataArray(mesh.faces.astype("i4"), "triangle")]).to_filename(path)

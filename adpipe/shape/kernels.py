@@ -22,7 +22,7 @@ def by_axis(rows: np.ndarray) -> np.ndarray:
 
 
 def kernel_matrix(points_mm: np.ndarray, others_mm: np.ndarray, width_mm: float) -> np.ndarray:
-    """k between every pair of (n, 3) and (m, 3) points."""
+    """Evaluate the kernel between every pair of (n, 3) and (m, 3) points."""
     return 1 / np.square(1 + rate_of(width_mm) * cdist(points_mm, others_mm, "sqeuclidean"))
 
 

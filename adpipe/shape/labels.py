@@ -13,8 +13,8 @@ from adpipe.geometry.volume import Volume, bounding_box, box_grid
 PLAUSIBLE_ML = {"hippocampus": (0.8, 8.0), "amygdala": (0.25, 4.0)}
 """Wide enough for severe atrophy and for any labelling protocol."""
 
-MAX_VOXEL_MM = 6.0
-_BRIDGED_GAP_MM = 2.5
+MAX_VOXEL_MM = 6.0  # An amygdala would be only two or three such voxels across.
+_BRIDGED_GAP_MM = 2.5  # A voxel or two, as where a segmentation loses a thin stretch of the tail.
 
 
 def _main_body(label: Volume, name: str) -> np.ndarray:

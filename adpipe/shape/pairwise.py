@@ -21,12 +21,12 @@ def distances_from(vertices: np.ndarray, others: Iterable[np.ndarray], template:
 
 
 def both_ways(one_way: np.ndarray) -> np.ndarray:
-    """Feng's average of the two directions, for (..., n, n) lengths. Where one is NaN, the other stands alone."""
+    """Average (..., n, n) lengths over the two directions, as Feng does. Where one is NaN, the other stands."""
     return (np.fmin(one_way, one_way.mT) + np.fmax(one_way, one_way.mT)) / 2
 
 
 def complete_subjects(distances: np.ndarray) -> np.ndarray:
-    """Which subjects to keep so that no NaN is left in (structures, n, n), dropping the worst offender first."""
+    """Mark the subjects to keep so that (structures, n, n) has no NaN, dropping those with the most first."""
     unknown, keep = np.isnan(distances).any(axis=0), np.ones(distances.shape[-1], bool)
     while unknown.any():
         worst = unknown.sum(axis=0).argmax()

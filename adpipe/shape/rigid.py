@@ -22,7 +22,7 @@ def procrustes(points_mm: np.ndarray, onto_mm: np.ndarray) -> np.ndarray:
 
 
 def _standardised(mesh: Mesh) -> tuple[Mesh, float]:
-    """Centred and of unit radius, so that a small shape is not drawn to one wall of a large one."""
+    """Centre points and scale them to unit radius, so that a small shape is not drawn to a large one's wall."""
     centred = mesh.vertices - mesh.centre_mm
     radius_mm = float(np.average(np.vecdot(centred, centred), weights=mesh.vertex_areas_mm2)) ** 0.5
     return mesh.with_vertices(centred / radius_mm), radius_mm

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-_BATCH = 250
+_BATCH = 250  # Permutations at once, which bounds the memory.
 
 
 def _welch(values: np.ndarray, members: np.ndarray) -> np.ndarray:
@@ -16,7 +16,7 @@ def _welch(values: np.ndarray, members: np.ndarray) -> np.ndarray:
 
 
 def group_differences(heights_mm: np.ndarray, y: np.ndarray, *, permutations: int, seed: int) -> dict[str, np.ndarray]:
-    """For (subjects, vertices) heights along the normals: positive minus negative group, t, and the corrected p.
+    """Test (subjects, vertices) heights in mm: the positive minus the negative group, t, and the corrected p.
 
     The p is two-sided, and is the share of relabellings whose largest t at any vertex is at least as large.
     """

@@ -42,7 +42,7 @@ class Fit:
 
 @cache
 def template_surface(name: str) -> Mesh:
-    """In MNI space. Right is the mirror image of left, vertex for vertex."""
+    """Load a structure's template surface, in MNI space. Right mirrors left, vertex for vertex."""
     return load_surface(DATA / f"{name}.surf.gii")
 
 
@@ -69,7 +69,7 @@ def _misfit_mm(surfaces: Mapping[str, Mesh]) -> float:
 
 
 def _is_mirrored(surfaces: Mapping[str, Mesh]) -> bool:
-    """Left lies to the right, and the shapes say that this is no head turned over."""
+    """Say whether left lies to the right, and the shapes show that this is no head turned over."""
     left, right = ([mesh.centre_mm[0] for name, mesh in surfaces.items() if side in name] for side in ("left", "right"))
     if not (left and right) or np.mean(left) < np.mean(right):
         return False

@@ -60,7 +60,7 @@ def _plain(value: Any) -> Any:
 
 
 def write_json(value: Any, path: Path) -> Path:
-    """NumPy values and paths are written as plain lists, numbers and text."""
+    """Write JSON, with NumPy values and paths as plain lists, numbers and text."""
     return write_text(json.dumps(value, indent=1, ensure_ascii=False, default=_plain) + "\n", path)
 
 

@@ -21,12 +21,12 @@ def _folder(study: StudyFolder) -> Path:
 
 
 def tables_lock(study: StudyFolder) -> FileLock:
-    """Held while the plan or the tables, which all shards share, are written."""
+    """Give the lock for writing the plan and the tables, which all shards share."""
     return FileLock(_folder(study) / "tables")
 
 
 def report_lock(study: StudyFolder) -> FileLock:
-    """Held while the report is written, which shards do in turn."""
+    """Give the lock for writing the report, which shards do in turn."""
     return FileLock(_folder(study) / "report")
 
 

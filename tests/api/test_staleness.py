@@ -160,3 +160,9 @@ def test_adding_a_follow_up_alone_cannot_make_it_the_baseline(adpipe, inputs, st
     del inputs.rows[0]
     inputs.save()
     assert "List them all" in adpipe("preprocess", inputs.manifest, tmp_path / "study", "--add", status=2)
+
+
+def test_a_model_whose_maps_were_cleared_away_is_applied_with_a_warning(adpipe, inputs, study, tmp_path):
+    shutil.rmtree(study / "sub-000")
+    printed = adpipe("predict", study / "AD-vs-CN/model.adpipe", inputs.manifest, tmp_path / "out", "--jobs", 1)
+    assert "may be stale" in printed
