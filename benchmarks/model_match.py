@@ -19,7 +19,7 @@ import pandas as pd
 from sklearn.metrics import roc_auc_score
 
 import adpipe
-from adpipe.analyses.compatibility import Match, with_model_settings
+from adpipe.analyses.compatibility import VersionMatch, with_model_settings
 from adpipe.analyses.measurements import read_feature
 from adpipe.api.migrations import require_inventory
 from adpipe.config.analysis import sources_of
@@ -96,9 +96,8 @@ def main(checkout, manifest, folder, task="old-vs-young", *overrides):
             results = studies[1].usable[table.index[0]]
             step, output = results.provider(features, model.settings["features"]["maps"]["modulated"])
             measured = {each.name: each.version for each in results.lineage(features) if each.role != "import"}
-            print(
-                f"    {Match(f'{step.name}.{output}', {name: model.algorithms[name] for name in measured}, measured)},"
-            )
+            versions = {name: model.algorithms[name] for name in measured}
+            print(f"    {VersionMatch(f'{step.name}.{output}', versions, measured)},")
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ from adpipe.study.files import read_table, table_text
 from adpipe.study.layout import StudyFolder
 from adpipe.study.store import Store
 from adpipe.workflows.plan import Plan
-from adpipe.workflows.results import State, StepResult, SubjectResults
+from adpipe.workflows.results import StepResult, SubjectResults, SubjectState
 from adpipe.workflows.step import Step
 
 _VERDICTS = ["status", "reason", "duplicate_of"]
@@ -45,7 +45,9 @@ class Inventory:
         states = {subject: results.state() for subject, results in self.subjects.items()}
         self.measured = {subject: self.subjects[subject] for subject, state in states.items() if state.status == "ok"}
         """Those whose preprocessing is complete, the excluded among them."""
-        excluded = {subject: State("excluded", why) for subject, why in exclusions(study).items() if subject in states}
+        excluded = {
+            subject: SubjectState("excluded", why) for subject, why in exclusions(study).items() if subject in states
+        }
         self.states = states | excluded
         self.usable = {subject: results for subject, results in self.measured.items() if subject not in excluded}
         self._configs: dict[tuple[str, ...], Config] = {}

@@ -33,7 +33,7 @@ class _Failure(Result):
     reason: str
 
 
-class State(NamedTuple):
+class SubjectState(NamedTuple):
     """How a subject's preprocessing stands."""
 
     status: Literal["ok", "failed", "pending", "excluded"]
@@ -104,16 +104,18 @@ class SubjectResults:
             names += {source.partition(".")[0] for source in self.requests[name].needs.values()} - set(names)
         return [STEPS[name] for name in names]
 
-    def state(self) -> State:
+    def state(self) -> SubjectState:
         """Say how preprocessing stands, whether or not the subject is excluded."""
         if self.job.subject.problem:
-            return State("failed", self.job.subject.problem)
+            return SubjectState("failed", self.job.subject.problem)
         if all(self.freshness[name] == "done" for name in self.job.requests):
-            return State("ok", " ".join(filter(None, (self.findings(name).refusal for name in self.job.requests))))
+            return SubjectState(
+                "ok", " ".join(filter(None, (self.findings(name).refusal for name in self.job.requests)))
+            )
         failure = self.store.read(self.name("failure"), _Failure)
         if failure and failure.key == digest(self.job.requests):
-            return State("failed", failure.reason)
-        return State("pending")
+            return SubjectState("failed", failure.reason)
+        return SubjectState("pending")
 
     def record_failure(self, reason: str) -> None:
         """Note why the present requests failed. An empty reason clears the note."""

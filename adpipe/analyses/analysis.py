@@ -15,6 +15,7 @@ from threadpoolctl import threadpool_limits
 
 from adpipe.config import Config
 from adpipe.config.loading import IMAGING_SECTIONS, differences, settings_of
+from adpipe.config.shape import MIN_GROUP
 from adpipe.datasets.tasks import Task, resolve_tasks, task_groups
 from adpipe.errors import InputError
 from adpipe.study.digests import digest
@@ -188,7 +189,7 @@ COMPARE_SHAPES = Analysis(
     version=1,
     settings=("seed", "shape", "features.confounds", "validation.protocol"),
     features=lambda config: ["shape"],
-    min_group=lambda config: 4,  # Fewer would leave an inner training fold with one subject of a group: no spread.
+    min_group=lambda config: MIN_GROUP,
 )
 ANALYSES = {analysis.name: analysis for analysis in (PATCHES, CLASSIFY, COMPARE_SHAPES)}
 

@@ -15,7 +15,7 @@ from adpipe.workflows.step import Step
 from adpipe.workflows.steps import FEATURES, STEPS, providers
 
 
-class Match(NamedTuple):
+class VersionMatch(NamedTuple):
     """States that a model trained on one version of a measurement still serves another."""
 
     output: str
@@ -25,7 +25,7 @@ class Match(NamedTuple):
     """The versions of that step and of all that it rests on."""
 
 
-STILL_MATCH: tuple[Match, ...] = ()
+STILL_MATCH: tuple[VersionMatch, ...] = ()
 """Add only what benchmarks/model_match.py has measured. Raising a version ends each statement about the old one."""
 
 
@@ -60,7 +60,7 @@ def mismatches(model: Model, output: str, lineage: Sequence[Step]) -> list[str]:
     """Name the steps behind an output whose present versions the model cannot use. A user's own file always matches."""
     measured = {step.name: step.version for step in lineage if step.role != "import"}
     trained = {name: model.algorithms.get(name, 0) for name in measured}
-    if Match(f"{lineage[0].name}.{output}", trained, measured) in STILL_MATCH:
+    if VersionMatch(f"{lineage[0].name}.{output}", trained, measured) in STILL_MATCH:
         return []
     return [name for name in measured if trained[name] != measured[name]]
 

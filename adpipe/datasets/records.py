@@ -1,5 +1,6 @@
 """The records that every reader gives."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -8,6 +9,8 @@ from pathlib import Path
 DAYS_PER_YEAR = 365.25
 DAYS_PER_MONTH = DAYS_PER_YEAR / 12
 FILE_COLUMNS = ("t1w", "mask", "labels", "gm", "dm")
+FORMULA = re.compile(r"'*(?![+-]\d*\.?\d+$)\s*[=+@-]")
+"""What a spreadsheet would run: not a plain signed number. Leading apostrophes count, so that a guard can be undone."""
 STATE_FOLDER = ".adpipe"
 """The folder that marks a study, so that one kept inside a download is not read as part of it."""
 _USUAL_AGE_CAPS = (89, 90)  # For privacy, BIDS gives everyone older as 89, and HIPAA as 90.

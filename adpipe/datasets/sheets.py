@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 
 from adpipe.datasets.cells import Cells, readings
-from adpipe.datasets.records import some
+from adpipe.datasets.records import FORMULA, some
 from adpipe.datasets.values import AGE_RANGE, MISSING, date_orders, name_key, parse_age, parse_date, parse_number
 from adpipe.errors import InputError
 
@@ -210,7 +210,7 @@ def rows_by(rows: Iterable[Row], column: str) -> dict[str, list[Row]]:
 
 def guarded(cell: str) -> str:
     """Escape a cell so that it stays text in a spreadsheet, and is read back as it was."""
-    risky = re.match(r"[-=+@]|'+[-=+@\d]", cell) and not re.fullmatch(r"[-+]\d*\.?\d+", cell)
+    risky = FORMULA.match(cell) or re.match(r"'+[-+\d]", cell)  # The reader takes an apostrophe off a number too.
     return f"'{cell}" if risky else cell
 
 

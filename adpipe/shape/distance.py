@@ -102,13 +102,24 @@ def match_surfaces(source: Any, target: Any, config: MatchingConfig) -> tuple[Ma
 def surface_distance(
     source: tuple[ArrayLike, ArrayLike], target: tuple[ArrayLike, ArrayLike], **settings: Any
 ) -> float:
-    """The length in millimetres of the LDDMM geodesic from one triangle mesh to another, after rigid alignment.
+    """Measure the LDDMM geodesic from one triangle mesh to another, after rigid alignment.
 
-    Each mesh is ``(vertices, faces)``: (n, 3) coordinates in millimetres and (m, 3) vertex numbers from 0. The two may
-    differ in pose, winding and number of vertices. Size and handedness count as shape. The distance is one-way:
-    average both directions for a symmetric one. ``settings`` are the keys of ``shape.matching`` in ``adpipe config``.
+    Parameters
+    ----------
+    source, target : (vertices, faces)
+        (n, 3) coordinates in millimetres, and (m, 3) vertex numbers from 0. The two may differ in pose, winding and
+        number of vertices. Size and handedness count as shape.
+    **settings
+        The keys of ``shape.matching`` in ``adpipe config``.
 
-    Raises a `ValueError` for a faulty mesh or a match that does not converge, and warns if the match ends far from the
-    target.
+    Returns
+    -------
+    float
+        The one-way length in millimetres. Average both directions for a symmetric one.
+
+    Raises
+    ------
+    ValueError
+        For a faulty mesh, or a match that does not converge. One that ends far from the target only warns.
     """
     return match_surfaces(source, target, MatchingConfig(**settings))[0].length_mm

@@ -13,14 +13,13 @@ from uuid import uuid4
 
 import numpy as np
 
+from adpipe.datasets.records import FORMULA
+
 if TYPE_CHECKING:
     import pandas as pd
 
 _PARTIAL = re.compile(r"\.partial-[0-9a-f]{32}")
 TEXT_COLUMNS = ("subject", "diagnosis", "predicted", "group", "sex", "site", "status", "reason", "duplicate_of")
-
-# What a spreadsheet would run: not a plain signed number. Leading apostrophes count, so that the guard can be undone.
-_FORMULA = re.compile(r"'*(?![+-]\d*\.?\d+$)\s*[=+@-]")
 
 
 @contextmanager
@@ -69,11 +68,11 @@ def read_json(path: Path) -> Any:
 
 
 def _guard(cell: Any) -> Any:
-    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+    return f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell) else cell
 
 
 def _unguard(cell: Any) -> Any:
-    return cell[1:] if isinstance(cell, str) and cell.startswith("'") and _FORMULA.match(cell) else cell
+    return cell[1:] if isinstance(cell, str) and cell.startswith("'") and FORMULA.match(cell) else cell
 
 
 def _with_text(table: pd.DataFrame, change: Any) -> pd.DataFrame:

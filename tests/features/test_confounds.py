@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+from neuroCombat.neuroCombat import aprior, bprior, it_sol
 from numpy.testing import assert_allclose
 
 from adpipe.config.analysis import ConfoundsConfig
@@ -41,6 +42,18 @@ def test_combat_beats_a_small_sites_own_estimates():
     found, scale = combat(residuals)
     assert np.std(found - location) < 0.8 * np.std(residuals.mean(axis=0) - location)
     assert np.std(scale - 2) < 0.7 * np.std(residuals.std(axis=0, ddof=1) - 2)
+
+
+def test_combat_equals_neurocombat_but_for_the_limit_on_its_shrinkage():
+    rng, n = np.random.default_rng(0), 12
+    residuals = rng.normal(rng.normal(0.5, 0.7, 300), rng.uniform(0.6, 1.5, 300), (n, 300))
+    means, variances = residuals.mean(axis=0), residuals.var(axis=0, ddof=1)
+    priors = means.mean(), means.var(ddof=1), aprior(variances), bprior(variances)
+    location, variance = it_sol(residuals.T, means, variances, *priors, conv=1e-10)
+    found, scale = combat(residuals)
+    assert np.mean(abs(location - means) < 2 / n) > 0.7
+    assert_allclose(found, np.clip(location, means - 2 / n, means + 2 / n), atol=1e-8)
+    assert_allclose(scale**2, variance, rtol=1e-7)
 
 
 def test_combat_leaves_nothing_of_a_local_site_effect():

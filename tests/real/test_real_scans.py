@@ -52,7 +52,7 @@ def test_a_clinical_pair_passes_while_a_fruit_and_two_strangers_do_not(shared, t
     ]
     manifest = tmp_path / "manifest.csv"
     manifest.write_text("subject,days,t1w\n" + "".join(f"{a},{b},{shared}/data/{c}.nii.gz\n" for a, b, c in rows))
-    table = preprocess(manifest, tmp_path / "study", "--config", "fast", status=1)
+    table = preprocess(manifest, tmp_path / "study", status=1)  # By ANTs, the default.
     assert table["status"].to_dict() == {"clinic": "ok", "fruit": "failed", "strangers": "ok"}
     assert table.loc["clinic", "brain_change_pct_per_year"] == pytest.approx(0, abs=0.5)
     assert "different people" in table.loc["strangers", "reason"]

@@ -10,7 +10,7 @@ import pytest
 
 from adpipe import Study
 from adpipe.analyses import compatibility
-from adpipe.analyses.compatibility import Match
+from adpipe.analyses.compatibility import VersionMatch
 from adpipe.atlases.template import MAP_GRID
 from adpipe.study.files import read_json, read_table
 from adpipe.workflows.steps import SEGMENTATION
@@ -82,7 +82,7 @@ def test_on_scans_a_model_uses_what_still_matches_or_says_how_to_retrain(adpipe,
     command = printed.partition("Retrain it with: adpipe ")[2].splitlines()[0]
     assert command.startswith("run TRAINING_INPUT STUDY --task=ill-vs-CN --set features.sets=gm,dm,joint,gm+shape")
 
-    match = Match("segmentation.gm_modulated", {"segmentation": 1}, {"segmentation": SEGMENTATION.version})
+    match = VersionMatch("segmentation.gm_modulated", {"segmentation": 1}, {"segmentation": SEGMENTATION.version})
     monkeypatch.setattr(compatibility, "STILL_MATCH", (match,))
     assert "applied without them" in adpipe("predict", MODEL, inputs.manifest, "new", "--jobs", 1)
     assert Study("new").table("predictions")["features"].tolist() == ["gm"]
