@@ -64,7 +64,7 @@ def measurements(maps: dict[str, np.ndarray], **covariates: Sequence) -> Measure
 
 def balanced_accuracies(data: Measurements, y: np.ndarray, config: Config) -> dict[tuple[str, ...], float]:
     """Nested, by feature set and classifier."""
-    target = Target("ill", "well", list(map(str, range(len(y)))), y)
+    target = Target(list(map(str, range(len(y)))), y, ("ill", "well"))
     runs = [(target, target.splits(folds=3, repeats=config.validation.repeats, seed=config.seed))]
     [run] = cross_validate(partial(score_folds, data=data, config=config), runs, jobs=1, label="Validation")
     return {key: float(result.means()[METRICS.index("balanced_accuracy")]) for key, result in run.results.items()}

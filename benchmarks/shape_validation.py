@@ -94,7 +94,10 @@ def time(subjects, *presets):
         str(i): {name: Fit(None, None, rows[i], rng.normal(), 0) for name, rows in momenta.items()}
         for i in range(len(truth))
     }
-    target, covariates = Target("ill", "well", list(fits), truth), pd.DataFrame({"age": rng.normal(75, 6, len(truth))})
+    target, covariates = (
+        Target(list(fits), truth, ("ill", "well")),
+        pd.DataFrame({"age": rng.normal(75, 6, len(truth))}),
+    )
     for preset in presets:
         config, start = load_config([preset], ["shape.repeats=1"]), process_time()
         distances = {name: cdist(rows, rows) for name, rows in momenta.items() if config.shape.method == "pairwise"}

@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_limits
 from adpipe.config import Config
 from adpipe.config.loading import IMAGING_SECTIONS, differences, settings_of
 from adpipe.config.shape import MIN_GROUP
-from adpipe.datasets.tasks import Task, resolve_tasks, task_groups
+from adpipe.datasets.tasks import Task, family_column, resolve_tasks, task_groups
 from adpipe.errors import InputError
 from adpipe.study.digests import digest
 from adpipe.study.store import Draft, Freshness, Result
@@ -82,14 +82,14 @@ class Analysis:
         """Digest all that a result depends on: settings, groups, covariates, and the key of each subject's features."""
         groups, left_out = task_groups(inventory.table, task, config.cohort)
         features, table = self.features(config), inventory.table.set_index("subject")
-        columns = ["status", "reason", "pairing_note", *covariates_in_use(features, config)]
+        columns = ["status", "reason", "pairing_note", family_column(table), *covariates_in_use(features, config)]
         inputs, steps = [], on_demand_steps(features)
         for results in filter(None, map(inventory.usable.get, groups.index)):
             for step in steps:
                 results.demand(step, config)
             inputs += [found and results.keys[found[0].name] for found in map(results.provider, features)]
         rows = table.loc[groups.index].reindex(columns=columns).assign(group=groups).to_csv()
-        cohort = task.positive, task.negative, rows, left_out, inventory.duplicates, inventory.study.simulated
+        cohort = task.groups, task.column, rows, left_out, inventory.duplicates, inventory.study.simulated
         return digest(self.version, settings_of(config, self.settings), cohort, inputs)
 
     def confirm(self, inventory: Inventory, task: Task, config: Config) -> bool:
@@ -110,7 +110,7 @@ class Analysis:
         return result, inventory.store.freshness(result, key)
 
     def new_record(self, inventory: Inventory, task: Task, config: Config) -> TaskResult:
-        overrides = differences(config, inventory.config(), (*self.settings, "cohort"))
+        overrides = differences(config, inventory.config(), (*self.settings, "cohort", "task"))
         return TaskResult(key=self.key(inventory, task, config), overrides=overrides, task=task)
 
     def replacing(self, inventory: Inventory, task: Task, config: Config) -> AbstractContextManager[Draft]:
@@ -135,7 +135,7 @@ class Analysis:
 
     def run(self, inventory: Inventory, config: Config, *, tasks: Sequence[str], jobs: int) -> list[str]:
         """Compute what is missing or stale, after refusing any task that cannot be done. Returns failed subjects."""
-        resolved = resolve_tasks(inventory.table, tasks, config.cohort, min_group=self.min_group(config))
+        resolved = resolve_tasks(inventory.table, tasks, config, min_group=self.min_group(config))
         for step in on_demand_steps(self.features(config)):
             run_on_demand(step, inventory, config, jobs=jobs)
         module, samples, problems, failed = import_module(self.module), [], list[str](), []

@@ -51,6 +51,8 @@ def _lacking(inventory: Inventory, feature: str, config: Config) -> dict[str, st
 
 def plan(inventory: Inventory, task: Task, config: Config) -> Sample:
     """Choose those who have every feature asked for. A feature that would leave too few subjects is given up."""
+    if len(task.groups) != 2:
+        raise InputError(f"Patches are drawn for two groups, which {task.name} is not. Give a task like AD-vs-CN.")
     lacking = {feature: _lacking(inventory, feature, config) for feature in features_of(config.features.sets)}
     choose = partial(choose_target, inventory.table, task, config, min_group=config.validation.min_group)
     kept, missing, errors = [], dict[str, str](), []

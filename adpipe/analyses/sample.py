@@ -3,22 +3,24 @@
 import logging
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy.stats import fisher_exact
+from scipy.stats import fisher_exact, mannwhitneyu
 
 from adpipe.analyses.analysis import covariates_in_use
 from adpipe.config import Config
 from adpipe.config.analysis import ConfoundsConfig
+from adpipe.datasets.covariates import site_key
 from adpipe.datasets.duplicates import merge_groups
 from adpipe.datasets.records import by_reason, some
-from adpipe.datasets.tasks import Task, task_groups
+from adpipe.datasets.tasks import Task, family_column, shortage, task_groups
 from adpipe.errors import InputError
 from adpipe.features.design import DEFINES_GROUPS, TOO_FEW
+from adpipe.learning.outcomes import is_number
 from adpipe.learning.target import Target
 from adpipe.workflows.inventory import Inventory
 
@@ -34,7 +36,7 @@ def _repeated_scans(table: pd.DataFrame, groups: pd.Series) -> dict[str, str]:
     reasons = {}
     for subject in groups.index.intersection(list(linked)):
         same_scan = sorted(linked[subject].intersection(groups.index))
-        if groups[same_scan].nunique() > 1:
+        if groups.dtype == object and groups[same_scan].nunique() > 1:
             reasons[subject] = f"one scan is in both groups, as {some(same_scan)}"
         elif subject != same_scan[0]:
             reasons[subject] = f"has the same scan as {same_scan[0]}"
@@ -58,29 +60,54 @@ def choose_target(
             left_out[subject] = missing[subject]
     left_out |= _repeated_scans(table, groups.drop(list(left_out), errors="ignore"))
     groups = groups.drop(list(left_out), errors="ignore").sort_index()
-    y = (groups == task.positive).to_numpy(bool)
-    if min(y.sum(), (~y).sum()) < min_group:
+    if small := shortage(task, groups, min_group):
+        usable = " and ".join(f"{(groups == label).sum()} usable {label}" for label in task.groups)
+        have = (
+            f"{usable} subjects, and validation needs {min_group} of each" if usable else f"{small}, too few to split"
+        )
         raise InputError(
-            f"{task.name} has {y.sum()} usable {task.positive} and {(~y).sum()} usable {task.negative} "
-            f"subjects, and validation needs {min_group} of each. Add subjects, or mend those left out.",
+            f"{task.name} has {have}. Add subjects, or mend those left out.",
             *(f"  {line}" for line in by_reason(left_out)),
         )
-    return Target(task.positive, task.negative, list(groups.index), y), left_out
+    return with_families(Target.of(groups, task.groups), _relatives(table.loc[groups.index])), left_out
+
+
+def _relatives(table: pd.DataFrame) -> list[list[str]]:
+    families = table.get(family_column(table), pd.Series()).dropna().astype(str).map(site_key)
+    return [list(members.index) for _, members in families.groupby(families) if len(members) > 1]
+
+
+def with_families(target: Target, linked: Iterable[Sequence[str]]) -> Target:
+    """Keep each of these groups of subjects in one fold, as well as the target's own families."""
+    subjects = pd.Series(target.subjects)
+    known = [] if target.families is None else [list(each) for _, each in subjects.groupby(target.families)]
+    if not (family_of := merge_groups([*known, *linked])):
+        return target
+    return replace(target, families=pd.factorize(subjects.map(lambda each: min(family_of.get(each, [each]))))[0])
 
 
 def mixed_origins(task: Task, y: np.ndarray, column: str, supplied: np.ndarray) -> list[str]:
-    """Warn if only some subjects' files were ``supplied`` in a column. Refuses if that goes with the group."""
+    """Warn if only some subjects' files were ``supplied`` in a column. Refuses if that goes with the outcome."""
     if supplied.all() or not supplied.any():
         return []
-    counts = [[int(np.sum(group & origin)) for origin in (supplied, ~supplied)] for group in (y, ~y)]
+    labels = Target([], y, task.groups).labels(y)
+    shares = [f"{supplied[labels == each].sum()} of {(labels == each).sum()} {each}" for each in task.groups]
     mixed = (
-        f"The {column} column gives the files of {counts[0][0]} of {y.sum()} {task.positive} and {counts[1][0]} of "
-        f"{(~y).sum()} {task.negative} subjects, and adpipe made the rest"
+        f"The {column} column gives the files of {' and '.join(shares) or f'{supplied.sum()} of {len(y)}'} subjects, "
+        "and adpipe made the rest"
     )
     remedy = f"Fill in {column} for everybody or for nobody, and preprocess again."
-    if len(set(supplied == y)) == 1 or fisher_exact(counts).pvalue < _UNEVEN_P:
-        raise InputError(f"{mixed}, so {task.name} would compare two programs rather than two groups. {remedy}")
+    if len(set(supplied == y)) == 1 or _association_p(supplied, y) < _UNEVEN_P:
+        raise InputError(f"{mixed}, so {task.name} would compare two programs rather than people. {remedy}")
     return [f"{mixed}. Programs differ, which blurs the result. {remedy}"]
+
+
+def _association_p(flag: np.ndarray, y: np.ndarray) -> float:
+    """Test whether a flag goes with a number (Mann and Whitney), or with any one group (Fisher, Bonferroni)."""
+    if is_number(y):
+        return mannwhitneyu(y[flag], y[~flag]).pvalue
+    groups = [y] if y.dtype == bool else [y == code for code in np.unique(y)]
+    return len(groups) * min(fisher_exact(pd.crosstab(group, flag)).pvalue for group in groups)
 
 
 @dataclass(eq=False)
@@ -133,11 +160,14 @@ class Sample:
 
     @property
     def covariates(self) -> pd.DataFrame:
-        return self.table.filter(covariates_in_use(self.features, self.config))
+        """The covariates in use. The outcome is never its own covariate."""
+        names = covariates_in_use(self.features, self.config)
+        return self.table.filter([name for name in names if name != self.task.column])
 
     def announce(self) -> None:
         """Log the groups' sizes, who is left out, and the warnings."""
-        log.info("%s: %s.", self.task.name, " against ".join(f"{k} ({n})" for k, n in self.target.counts.items()))
+        groups = " against ".join(f"{group} ({count})" for group, count in self.target.counts.items())
+        log.info("%s: %s.", self.task.name, groups or f"{len(self.target.y)} subjects")
         if self.left_out:
             log.warning("%s", "\n  ".join(["Left out:", *by_reason(self.left_out)]))
             log.debug("Everyone left out: %s", self.left_out)

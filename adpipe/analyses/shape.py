@@ -47,7 +47,9 @@ class ShapeSample(Sample):
 
 def shape_tasks(inventory: Inventory, config: Config, tasks: Sequence[str]) -> list[Task]:
     """Resolve the tasks, and refuse what is bound to fail before any fit is queued."""
-    resolved = resolve_tasks(inventory.table, tasks, config.cohort, min_group=COMPARE_SHAPES.min_group(config))
+    resolved = resolve_tasks(inventory.table, tasks, config, min_group=COMPARE_SHAPES.min_group(config))
+    if others := [task.name for task in resolved if len(task.groups) != 2]:
+        raise InputError(f"Shapes are classified in two groups, which {others[0]} is not. Give a task like AD-vs-CN.")
     if not COMPARE_SHAPES.applies_to(inventory, config):
         raise InputError(
             f"No subject in {inventory.study.root} has a segmentation. Shape needs a t1w or a labels column."
@@ -161,8 +163,8 @@ def compute(sample: ShapeSample, draft: Draft, jobs: int) -> None:
 
     fitted, folds = [fold.fitted for fold in run.folds], run.splits[-1].fold + 1
     ShapeComparison(
-        positive=target.positive,
-        negative=target.negative,
+        positive=target.groups[0],
+        negative=target.groups[1],
         counts=target.counts,
         left_out=sample.left_out,
         structures=sample.structures,

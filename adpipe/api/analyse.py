@@ -33,7 +33,7 @@ def analyse_all(study: StudyFolder, config: Config, tasks: Sequence[str], jobs: 
     analyses = [each for each in (CLASSIFY, COMPARE_SHAPES) if each.applies_to(inventory, config)] or [CLASSIFY]
     failed, refusals = summarise(inventory), list[str]()
     for analysis in analyses:
-        for task in resolve_tasks(inventory.table, tasks, config.cohort, min_group=0):
+        for task in resolve_tasks(inventory.table, tasks, config, min_group=0):
             try:
                 failed += analysis.run(inventory, config, tasks=[task.name], jobs=jobs)
             except InputError as error:

@@ -18,7 +18,7 @@ from adpipe.datasets.headers import header_problem
 from adpipe.datasets.read import read_cohort
 from adpipe.datasets.records import Cohort, Scan, Subject, some
 from adpipe.datasets.table import subjects_table
-from adpipe.datasets.tasks import Task, resolve_tasks, task_groups
+from adpipe.datasets.tasks import Task, resolve_tasks, shortage, task_groups
 from adpipe.errors import InputError
 from adpipe.study.files import write_bytes
 
@@ -106,7 +106,7 @@ def _tasks(
     refusals = []
     for min_group in (0, config.validation.min_group):  # A task that is too small is still described.
         try:
-            tasks = resolve_tasks(table, requested, config.cohort, min_group=min_group)
+            tasks = resolve_tasks(table, requested, config, min_group=min_group)
         except InputError as error:
             refusals = list(error.args)
         else:
@@ -117,18 +117,19 @@ def _tasks(
 def _task(table: pd.DataFrame, task: Task, config: Config, with_dm: set[str], with_shape: set[str]) -> list[str]:
     groups, left_out = task_groups(table, task, config.cohort)
     members = table.set_index("subject").loc[groups.index, ["age", "sex", "site"]].assign(group=groups)
-    labels, reasons = (task.positive, task.negative), defaultdict(list)
+    labels, reasons = task.groups, defaultdict(list)
     for subject, why in left_out.items():
         reasons[why].append(subject)
     paired = groups.index.isin(with_dm)
     lacking = groups.index[~paired]
     needs_dm = any("dm" in sources_of(name) for name in config.features.sets)
-    enough = min((groups[paired] == label).sum() for label in labels) >= config.validation.min_group
+    enough = not shortage(task, groups[paired], config.validation.min_group)
     if needs_dm and enough and len(lacking):
         reasons["no follow-up or dm; --set features.sets=gm classifies them too"] = list(lacking)
+    sizes = ", ".join(f"{(groups == label).sum()} {label}" for label in labels)
     lines = [
-        f"{task.name}: " + ", ".join(f"{(groups == label).sum()} {label}" for label in labels),
-        *(f"  {line}" for line in compare_groups(members, labels)),
+        f"{task.name}: " + (sizes or f"{len(groups)} subjects, from {groups.min():g} to {groups.max():g}"),
+        *(f"  {line}" for line in compare_groups(members.drop(columns=task.column, errors="ignore"), labels)),
         *(f"  left out, {why} ({len(subjects)}): {some(subjects)}" for why, subjects in reasons.items()),
     ]
     shaped = groups[groups.index.isin(with_shape)]

@@ -81,7 +81,7 @@ def _read_input(
     plan = new_plan(cohort, config, read_inventory(study), add=add)
     if tasks is not None:
         table = subjects_table(Cohort(tuple(job.subject for job in plan.jobs)))
-        resolve_tasks(table, tasks, config.cohort, min_group=config.validation.min_group)
+        resolve_tasks(table, tasks, config, min_group=config.validation.min_group)
     return plan, cohort.notes
 
 

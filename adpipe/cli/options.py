@@ -101,7 +101,8 @@ tasks = click.option(
     "tasks",
     metavar="AD-vs-CN",
     multiple=True,
-    help="Groups to compare, the positive one first. Repeatable. Default: each other diagnosis against CN.",
+    help="Groups to compare, the positive one first (also AD-vs-MCI-vs-CN or AD+MCI-vs-CN), or a column of numbers. "
+    "Repeatable. Default: each other diagnosis against CN.",
 )
 add = click.option("--add", is_flag=True, help="Keep the study's subjects whom INPUT does not list.")
 slurm = click.option("--slurm", is_flag=True, help="Submit the work to SLURM, and return at once.")

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from adpipe.config.analysis import ClassifyConfig, FeaturesConfig, ValidationConfig
+from adpipe.config.analysis import ClassifyConfig, FeaturesConfig, TaskConfig, ValidationConfig
 from adpipe.config.cohort import CohortConfig
 from adpipe.config.execution import ExecutionConfig, SlurmConfig
 from adpipe.config.imaging import LongitudinalConfig, SegmentationConfig
@@ -19,6 +19,7 @@ class Config(Section):
     cohort: CohortConfig = CohortConfig()
     segmentation: SegmentationConfig = SegmentationConfig()
     longitudinal: LongitudinalConfig = LongitudinalConfig()
+    task: TaskConfig = TaskConfig()
     features: FeaturesConfig = FeaturesConfig()
     classify: ClassifyConfig = ClassifyConfig()
     validation: ValidationConfig = ValidationConfig()

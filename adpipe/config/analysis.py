@@ -22,6 +22,13 @@ def fullest(feature_sets: Sequence[str]) -> str:
     return max(feature_sets, key=lambda name: len(sources_of(name)))
 
 
+class TaskConfig(Section):
+    """What --task refers to."""
+
+    column: str = "diagnosis"
+    """The column whose groups a task names, such as sex for F-vs-M."""
+
+
 class MapsConfig(Section):
     """How each subject's maps are read."""
 

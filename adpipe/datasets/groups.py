@@ -1,4 +1,6 @@
-"""How two groups compare in what could confound them."""
+"""How groups compare in what could confound them."""
+
+from itertools import combinations
 
 import pandas as pd
 from scipy import stats
@@ -8,10 +10,10 @@ from adpipe.datasets.records import some
 _UNLIKE_P = 0.05
 
 
-def compare_groups(members: pd.DataFrame, labels: tuple[str, str]) -> list[str]:
-    """A line each on age (Welch's t-test), sex and site (chi-squared). ``members`` has a ``group`` column."""
+def compare_groups(members: pd.DataFrame, labels: tuple[str, ...]) -> list[str]:
+    """A line each on age (Welch's test), sex and site (chi-squared). ``members`` has a ``group`` column."""
     lines = []
-    for column in ("age", "sex", "site"):
+    for column in members.filter(["age", "sex", "site"] if labels else []):
         known = members.dropna(subset=column)
         sides = [known.loc[known["group"] == label, column] for label in labels]
         if known.empty:
@@ -32,17 +34,17 @@ def compare_groups(members: pd.DataFrame, labels: tuple[str, str]) -> list[str]:
     return lines
 
 
-def _ages(first: pd.Series, second: pd.Series) -> tuple[list[str], float]:
-    texts = [
-        f"{side.mean():.1f} (SD {side.std():.1f}, {side.min():.0f} to {side.max():.0f})" for side in (first, second)
+def _ages(*sides: pd.Series) -> tuple[list[str], float]:
+    texts = [f"{side.mean():.1f} (SD {side.std():.1f}, {side.min():.0f} to {side.max():.0f})" for side in sides]
+    moments = [(side.mean(), side.std(), len(side)) for side in sides]
+    p = [
+        stats.ttest_ind_from_stats(*a, *b, equal_var=False).pvalue if a[1] or b[1] else float(a[0] == b[0])
+        for a, b in combinations(moments, 2)
     ]
-    if first.std() == second.std() == 0:
-        return texts, float(first.mean() == second.mean())
-    moments = [moment for side in (first, second) for moment in (side.mean(), side.std(), len(side))]
-    return texts, stats.ttest_ind_from_stats(*moments, equal_var=False).pvalue
+    return texts, min(min(p) * len(p), 1)  # Bonferroni's correction, for more than one pair.
 
 
-def _counts(first: pd.Series, second: pd.Series) -> tuple[list[str], float]:
-    counts = pd.DataFrame([first.value_counts(), second.value_counts()]).fillna(0).astype(int).sort_index(axis=1)
+def _counts(*sides: pd.Series) -> tuple[list[str], float]:
+    counts = pd.DataFrame([side.value_counts() for side in sides]).fillna(0).astype(int).sort_index(axis=1)
     texts = [some((f"{name}: {n}" for name, n in row.items() if n), 5) for _, row in counts.iterrows()]
     return texts, stats.chi2_contingency(counts).pvalue

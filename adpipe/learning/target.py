@@ -4,38 +4,61 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
+from adpipe.learning.outcomes import strata
 from adpipe.learning.scores import OutOfFold
-from adpipe.learning.splits import Split, repeated_splits
+from adpipe.learning.splits import Split, family_splits, repeated_splits
+
+_BAND_FOLDS = 4  # A number is stratified in bands of this many subjects a fold: even folds, which still vary.
 
 
 @dataclass(frozen=True, eq=False)
 class Target:
-    """An outcome of two classes. Validation asks it for splits, shuffles, scores and labels, and for nothing else."""
+    """Two groups, several, or a number. Validation asks it only for splits, shuffles, scores and labels."""
 
-    positive: str
-    negative: str
     subjects: list[str]
     y: np.ndarray
-    """(subjects,) booleans, true for the positive class."""
+    """(subjects,): for two groups booleans, true for the first; for more, indices into ``groups``; else floats."""
+    groups: tuple[str, ...] = ()
+    """Empty for a number."""
+    families: np.ndarray | None = None
+    """(subjects,) integers, equal for relatives and for one person under two ids. None if there are no such people."""
+
+    @classmethod
+    def of(cls, outcomes: pd.Series, groups: Sequence[str]) -> "Target":
+        """From each subject's group, or number."""
+        if not groups:
+            return cls(list(outcomes.index), outcomes.to_numpy(float))
+        codes = np.array([groups.index(label) for label in outcomes], int)
+        return cls(list(outcomes.index), codes == 0 if len(groups) == 2 else codes, tuple(groups))
 
     @property
     def counts(self) -> dict[str, int]:
-        """The size of each class, the positive one first."""
-        return {self.positive: int(self.y.sum()), self.negative: int((~self.y).sum())}
+        """The size of each group, in the task's order."""
+        return {group: int((self.labels(self.y) == group).sum()) for group in self.groups}
 
     def labels(self, y: np.ndarray) -> np.ndarray:
-        """Name the class of each true or predicted value."""
-        return np.array([self.negative, self.positive], object)[y.astype(int)]
+        """Name the group of each true or predicted value. A number stands for itself."""
+        if not self.groups:
+            return y
+        return np.array(self.groups, object)[(~y).astype(int) if y.dtype == bool else y]
 
     def splits(self, *, folds: int, repeats: int, seed: int) -> list[Split]:
-        """Draw stratified splits, with no more folds than leave a subject of each class in every test fold."""
-        return repeated_splits(self.y, folds=min(folds, *self.counts.values()), repeats=repeats, seed=seed)
+        """Draw stratified splits that keep families whole, with no more folds than the smallest group can fill."""
+        folds = min([folds, len(self.y), *self.counts.values()])
+        bands = strata(self.y, _BAND_FOLDS * folds)
+        if self.families is None:
+            return repeated_splits(bands, folds=folds, repeats=repeats, seed=seed)
+        return family_splits(bands, self.families, folds=folds, repeats=repeats, seed=seed)
 
     def shuffled(self, blocks: np.ndarray, rng: np.random.Generator) -> "Target":
-        """Permute the outcome among the subjects of each block, such as a site."""
+        """Permute the outcome within each block, such as a site. Families swap whole, with others of their size."""
+        families = np.arange(len(blocks)) if self.families is None else self.families
+        _, first, family, sizes = np.unique(families, return_index=True, return_inverse=True, return_counts=True)
+        alike = (blocks[first] * (len(blocks) + 1) + sizes)[family]
         y = np.empty_like(self.y)
-        y[np.argsort(blocks, kind="stable")] = self.y[np.lexsort((rng.random(len(blocks)), blocks))]
+        y[np.lexsort((family, alike))] = self.y[np.lexsort((rng.random(len(first))[family], alike))]
         return replace(self, y=y)
 
     def score(self, splits: Sequence[Split], scores: Sequence[np.ndarray]) -> OutOfFold:

@@ -46,3 +46,10 @@ def test_an_uneven_mix_of_origins_is_refused(own_patients, own_controls, refused
     own = [index < count for count in (own_patients, own_controls) for index in range(10)]
     with pytest.raises(InputError, match="9 of 10 AD") if refused else nullcontext():
         assert mixed_origins(Task("AD-vs-CN", "AD", "CN"), np.arange(20) < 10, "labels", np.array(own))
+
+
+def test_the_family_column_links_relatives_and_not_those_without_one():
+    table = pd.DataFrame({"subject": list("abcde"), "mmse": range(5), "Family": ["F1", None, "f01", None, "F2"]})
+    table = table.assign(status="ok", reason=None)
+    target, _ = choose_target(table, Task("mmse", column="mmse"), Config(), min_group=1, missing={})
+    assert target.families.tolist() == [0, 1, 0, 2, 3]

@@ -15,7 +15,7 @@ from adpipe.learning.validation import Fold, cross_validate
 from adpipe.shape.surface_map import group_differences
 
 TRUTH = np.arange(60) % 2 == 0
-TARGET = Target("ill", "well", list(map(str, range(60))), TRUTH)
+TARGET = Target(list(map(str, range(60))), TRUTH, ("ill", "well"))
 SPLITS = TARGET.splits(folds=6, repeats=1, seed=0)
 KINDS = ["pca", "mds", "isomap", "laplacian", "volume"]
 

@@ -1,6 +1,7 @@
 import pandas as pd
 import pytest
 
+from adpipe.config import Config
 from adpipe.config.cohort import CohortConfig
 from adpipe.datasets.table import subjects_table
 from adpipe.datasets.tasks import Task, resolve_tasks, task_groups
@@ -11,8 +12,8 @@ def table_of(*labels):
     return pd.DataFrame({"subject": [f"s{n}" for n in range(len(labels))], "diagnosis": labels})
 
 
-def resolve(table, *requested, min_group=1):
-    return resolve_tasks(table, requested, CohortConfig(), min_group=min_group)
+def resolve(table, *requested, min_group=1, column="diagnosis"):
+    return resolve_tasks(table, requested, Config(task={"column": column}), min_group=min_group)
 
 
 def test_default_is_each_diagnosis_against_controls():
@@ -75,3 +76,35 @@ def test_conversion_within_the_horizon(folder, later, horizon, outcome):
     groups, left_out = task_groups(subjects_table(folder.cohort), Task("t", "pMCI", "sMCI"), config)
     ((subject, found),) = [*groups.items(), *left_out.items()]
     assert subject == "a" and found.startswith(outcome)
+
+
+def outcomes(table, text, **options):
+    groups, left_out = task_groups(table, *resolve(table, text, **options), CohortConfig())
+    return list(groups), left_out
+
+
+def test_several_groups_and_merged_groups():
+    table = table_of("AD", "LMCI", "CN", "FTD")
+    assert outcomes(table, "ad-vs-MCI-vs-CN")[0] == ["AD", "MCI", "CN"]
+    assert outcomes(table, "AD + mci-vs-CN")[0] == ["AD+MCI", "AD+MCI", "CN"]
+    assert outcomes(table, resolve(table, "AD + mci-vs-CN")[0].name)[0] == ["AD+MCI", "AD+MCI", "CN"]
+    assert outcomes(table_of("A+", "A-", "T+"), "A++T+-vs-A-")[0] == ["A++T+", "A-", "A++T+"]
+    with pytest.raises(InputError, match="AD with itself"):
+        resolve(table, "AD+CN-vs-AD")
+
+
+def test_the_groups_of_another_column():
+    table = table_of("AD", "CN", "CN").assign(sex=["F", "M", None], CDR=[0.5, 0, 1], apoe=["Yes", "yes", "no"])
+    assert outcomes(table, "female-vs-m", column="Sex") == (["F", "M"], {"s2": "no sex"})
+    assert outcomes(table, "0.5+1-vs-0", column="cdr")[0] == ["0.5+1", "0", "0.5+1"]
+    assert outcomes(table, "yes-vs-no", column="apoe")[0] == ["Yes", "Yes", "no"]
+    with pytest.raises(InputError, match=r"add --set task\.column=sex"):
+        resolve(table, "F-vs-M")
+
+
+def test_a_number():
+    table = table_of(*"abcde").assign(MMSE=["27,5", "30", None, "refused", "21"], report=range(5), flat=1.0)
+    assert outcomes(table, "mmse") == ([27.5, 30, 21], {"s2": "no MMSE", "s3": "MMSE is 'refused', which is no number"})
+    assert resolve(table, "report")[0].name == resolve(table, "_report")[0].name == "_report"
+    with pytest.raises(InputError, match="0 whose flat differs"):
+        resolve(table, "flat")

@@ -45,7 +45,8 @@ def test_supplied_maps_give_the_released_numbers(adpipe):
     for pattern in ("*.tsv", "ill-vs-CN/s[!h]*.tsv", "ill-vs-CN/[!s]*.tsv", "ill-vs-CN/shape_map.tsv"):
         assert_same_tables("study", Path("new"), pattern)
     old, new = (read_json(Path(root, "ill-vs-CN/classification.json")) for root in ("study", "new"))
-    assert all(new[key] == old[key] for key in ("task", "headline", "subjects", "confounds", "warnings", "files"))
+    assert old["task"].items() <= new["task"].items()
+    assert all(new[key] == old[key] for key in ("headline", "subjects", "confounds", "warnings", "files"))
     assert read_json(Path("new/ill-vs-CN/shape_summary.json"))["confounds"]["removed"] == ["age"]
 
     adpipe("shape", "new", *SETTINGS, "--set", "features.confounds.remove=false")
