@@ -33,6 +33,7 @@ _MEANS_AND_SDS = {
         "quality": (0.8, 0.02),
         "template_fit": (0.72, 0.01),
         "noise_pct": (2.5, 0.3),
+        "blur_mm": (3.5, 0.1),
         "contrast_pct": (25, 1),
         "shading_pct": (10, 1),
         "coverage": (1, 0),

@@ -80,6 +80,14 @@ def load_ventricle_distance() -> Volume:
     return load_volume(DATA / "ventricle_distance.nii.gz")
 
 
+@cache
+def load_temporal_lobes() -> Volume:
+    """Four channels at 1 mm: brightness from fluid's 0 to white matter's 2, the probabilities of hippocampus and of
+    amygdala, and where an enlarged temporal horn may lie.
+    """
+    return _load_channels("temporal.nii.gz")
+
+
 HEAD_LEVELS = (60, 152, 200)
 """Fluid, grey and white matter in `load_head`."""
 

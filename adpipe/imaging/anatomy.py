@@ -13,7 +13,7 @@ from adpipe.geometry.sampling import resample, sample, without_shear
 from adpipe.geometry.volume import Grid, Volume, box_grid, move
 from adpipe.imaging.conditioning import onto
 from adpipe.imaging.partial_volume import CSF, GM, OUTSIDE, WM
-from adpipe.imaging.quality import assess, require_usable
+from adpipe.imaging.quality import assess, require_plausible, require_usable
 from adpipe.imaging.segmentation import (
     LEAST_MASKED,
     Cranium,
@@ -23,10 +23,10 @@ from adpipe.imaging.segmentation import (
     template_cavity,
     template_channels,
 )
-from adpipe.imaging.structures import label_structures, structure_priors
+from adpipe.imaging.structures import label_structures, ventricle_priors
 from adpipe.imaging.unified import smoothed_priors
 
-ALGORITHM_VERSION = 1
+ALGORITHM_VERSION = 2
 TRANSFORM_GRID = box_grid(np.array([-90, -126, -78]), np.array([90, 92, 102]), 2)
 """Holds the voxel centres of the map grid, and the whole template head."""
 
@@ -55,7 +55,7 @@ def preload() -> None:
     """Read the template once, before worker processes fork. Nothing here starts a thread."""
     for load in (template.load_alignment_target, template.load_parcels, template.load_atlas, template.load_head):
         load()
-    for derive in (smoothed_priors, template_cavity, template_channels, structure_priors):
+    for derive in (smoothed_priors, template_cavity, template_channels, ventricle_priors, template.load_temporal_lobes):
         derive()
 
 
@@ -88,14 +88,11 @@ def _transforms(warp: Displacement, to_scan: np.ndarray, scan_grid: Grid) -> tup
 
 
 def _volumes(cranium: Cranium, fractions: np.ndarray, structures: Volume) -> dict[str, float | str]:
-    gm_ml, wm_ml, csf_ml = (float(fractions[:, tissue].sum(dtype="f8")) * cranium.voxel_ml for tissue in (GM, WM, CSF))
-    tiv_ml, tiv_method = gm_ml + wm_ml + csf_ml, "skull"
-    if (
-        cranium.fit.stripped
-    ):  # No skull to measure: the template's cavity, scaled as the brain is (Buckner et al. 2004).
-        cavity = template_cavity()
-        scaled_ml = float(cavity.data.sum() * cavity.grid.voxel_ml * np.linalg.det(cranium.to_scan))
-        tiv_ml, tiv_method = max(scaled_ml, tiv_ml), "template scaling"
+    gm_ml, wm_ml = (float(fractions[:, tissue].sum(dtype="f8")) * cranium.voxel_ml for tissue in (GM, WM))
+    tiv_ml = float(cranium.cavity.data.sum(dtype="f8")) * cranium.cavity.grid.moved(cranium.to_scan).voxel_ml
+    tiv_method, csf_ml = "skull" if cranium.shows_skull else "template scaling", tiv_ml - gm_ml - wm_ml
+    outside = np.maximum(fractions[:, GM] + fractions[:, WM] - sample(cranium.cavity, cranium.points_mm), 0)
+    require_plausible(gm_ml=gm_ml, wm_ml=wm_ml, tiv_ml=tiv_ml, outside_ml=float(outside.sum()) * cranium.voxel_ml)
     sizes = structure_volumes_ml(structures)
     return {"tiv_ml": tiv_ml, "tiv_method": tiv_method, "gm_ml": gm_ml, "wm_ml": wm_ml, "csf_ml": csf_ml, **sizes}
 

@@ -5,11 +5,13 @@ from nibabel import orientations
 from nibabel.affines import from_matvec
 
 from adpipe.errors import ScanError
-from adpipe.geometry.volume import Grid, Volume
+from adpipe.geometry.volume import Grid, Volume, bounding_box
+from adpipe.imaging.background import without_bright_background
 
 _RAS = orientations.axcodes2ornt("RAS")
 MIN_EXTENT_MM = 60
 MAX_SPACING_MM = 6.5
+MARGIN_MM = 12
 
 
 def _reordered(scan: Volume, order: np.ndarray) -> Volume:
@@ -48,8 +50,19 @@ def _no_finer_than_needed(scan: Volume) -> Volume:
     return Volume(data, Grid(data.shape, scan.grid.affine @ from_matvec(np.eye(3) * block, (block - 1) / 2)))
 
 
+def _with_margin(scan: Volume) -> Volume:
+    """Give a masked scan a standard blank margin: a stripped brain may come cropped tight, or in a vast grid."""
+    faces = [np.take(scan.data, end, axis) for axis in range(3) for end in (0, -1)]
+    if max(np.mean(face > 0) for face in faces) > 0.15:
+        return scan
+    scan = scan.cropped(bounding_box(scan.data > 0))
+    margins = np.ceil(MARGIN_MM / scan.grid.spacing_mm).astype(int)
+    data = np.pad(scan.data, np.column_stack([margins, margins]))
+    return Volume(data, Grid(data.shape, scan.grid.affine @ from_matvec(np.eye(3), -margins)))
+
+
 def condition(scan: Volume) -> Volume:
-    """The same head in the same world space: RAS voxel order, values from zero up, voxels of 0.7 mm or more."""
+    """The same head in the same world space: RAS voxel order, dark air, values from zero, voxels of 0.7 mm or more."""
     spacing_mm = scan.grid.spacing_mm
     extent_mm = spacing_mm * scan.grid.shape
     if extent_mm.min() < MIN_EXTENT_MM or spacing_mm.max() > MAX_SPACING_MM:
@@ -58,7 +71,8 @@ def condition(scan: Volume) -> Volume:
             "cannot show a whole brain. Give a three-dimensional T1 of the head, or correct the header's voxel size."
         )
     scan = _reordered(scan, orientations.io_orientation(scan.grid.affine))
-    return _no_finer_than_needed(scan.with_data(_with_zero_background(scan.data)))
+    scan = without_bright_background(scan.with_data(_with_zero_background(scan.data)))
+    return _with_margin(_no_finer_than_needed(scan))
 
 
 def onto(result: Volume, grid: Grid) -> Volume:

@@ -1,7 +1,8 @@
 """The Gaussian mixture of unified segmentation (Ashburner and Friston 2005), worked on histograms.
 
 A class's likelihood depends on intensity alone, so it is a table over bins. One more bin holds blank voxels, which a
-skull-stripper or a defacer has zeroed: each class learns how often it is blank, so one model fits heads and brains.
+skull-stripper or a defacer has zeroed. A blank says only that the voxel is not brain tissue: a mask may be cut anywhere
+in the fluid or the bone. Each class outside learns how often the mask has kept it, so one model fits heads and brains.
 """
 
 from dataclasses import dataclass
@@ -51,12 +52,12 @@ def _tie(means: np.ndarray, sds: np.ndarray, totals: np.ndarray) -> None:
 
 @dataclass(frozen=True)
 class Mixture:
-    """``means``, ``sds`` and ``shares`` are per Gaussian, and ``blank`` per class."""
+    """``means``, ``sds`` and ``shares`` are per Gaussian, and ``kept``, the share that is not blank, per class."""
 
     means: np.ndarray
     sds: np.ndarray
     shares: np.ndarray
-    blank: np.ndarray
+    kept: np.ndarray
 
     @classmethod
     def from_histograms(cls, counts: np.ndarray) -> "Mixture":
@@ -65,7 +66,7 @@ class Mixture:
         rank = np.arange(len(_CLASS_OF)) - np.searchsorted(_CLASS_OF, _CLASS_OF)
         cumulative = np.cumsum(counts[:BINS, _CLASS_OF] + 1e-9, axis=0)
         means = LEVELS[(cumulative < cumulative[-1] * (rank + 0.5) / siblings).sum(0)]
-        return cls(means, np.full(len(means), 0.15), 1 / siblings, np.zeros(len(Tissue))).refitted(counts)
+        return cls(means, np.full(len(means), 0.15), 1 / siblings, np.ones(len(Tissue))).refitted(counts)
 
     def _within_class(self) -> np.ndarray:
         """Each Gaussian's share of its class in each bin, less the outliers' share."""
@@ -79,14 +80,14 @@ class Mixture:
         means = LEVELS @ weights / totals
         sds = np.sqrt(((LEVELS[:, None] - means) ** 2 * weights).sum(0) / totals + _LEAST_SD**2)
         _tie(means, sds, totals)
-        blank = np.clip(counts[BLANK] / (counts.sum(0) + 1e-9), 1e-4, 1 - 1e-3)
-        blank[: Tissue.CSF] = np.minimum(blank[: Tissue.CSF], 1e-3)
-        return Mixture(means, sds, totals / (totals @ _MEMBER)[_CLASS_OF], blank)
+        kept = np.clip(1 - counts[BLANK] / (counts.sum(0) + 1e-9), 1e-3, 1)
+        kept[: Tissue.BONE] = 1
+        return Mixture(means, sds, totals / (totals @ _MEMBER)[_CLASS_OF], kept)
 
     def likelihoods(self) -> np.ndarray:
         """(bins + 1, classes)."""
         seen = (gaussians(self.means, self.sds) * self.shares) @ _MEMBER + _OUTLIERS
-        return np.vstack([seen * (1 - self.blank), self.blank]).astype("f4")
+        return np.vstack([seen * self.kept, np.where(np.arange(len(Tissue)) < Tissue.CSF, 1e-3, 1)]).astype("f4")
 
     def gain_derivatives(self) -> tuple[np.ndarray, np.ndarray]:
         """Slope and curvature of the negative log-likelihood in the log gain, per bin and class."""
@@ -95,6 +96,11 @@ class Mixture:
         slope = (precision * (levels - self.means) * levels) @ _MEMBER - 1
         curvature = (precision * levels**2) @ _MEMBER + 1
         return np.pad(slope, ((0, 1), (0, 0))).astype("f4"), np.pad(curvature, ((0, 1), (0, 0))).astype("f4")
+
+    def fluid_shares(self) -> np.ndarray:
+        """How much fluid each bin's darkness implies, from 0 at grey matter to 1 at fluid. The blank bin has none."""
+        fluid, grey = self.means[_CLASS_OF == Tissue.CSF].min(), self.mean(Tissue.GM)
+        return np.append(np.interp(LEVELS, fluid + np.array([0.3, 0.7]) * (grey - fluid), [1, 0]), 0).astype("f4")
 
     @property
     def lesion_share(self) -> float:

@@ -8,8 +8,8 @@ from numba import prange
 from scipy import ndimage
 
 from adpipe.geometry.displacement import Displacement
-from adpipe.geometry.sampling import downsample, inside, sample, smooth
-from adpipe.geometry.volume import Grid, Volume
+from adpipe.geometry.sampling import downsample, resample, sample, smooth
+from adpipe.geometry.volume import Volume
 from adpipe.imaging.solver import CosineBasis
 from adpipe.imaging.warp import Stiffness, improve_warp
 from adpipe.jit import parallel_kernel
@@ -54,19 +54,19 @@ def _linearise(
 
 
 def refine_warp(
-    warp: Displacement, scan: Volume, view: Grid, template: Volume, levels: Sequence[Level]
+    warp: Displacement, rest: Displacement, scan: Volume, usable: Volume, template: Volume, levels: Sequence[Level]
 ) -> Displacement:
-    """Improve a warp, so that the template's channels match the scan's wherever they lie inside ``view``.
+    """Improve a warp, so that the template's channels match the scan's wherever ``usable`` is true.
 
-    ``scan`` is on an RAS grid of the aligned space.
+    ``scan`` is on an RAS grid of the aligned space. The warp's elasticity pulls it towards ``rest``.
     """
     for level in levels:
         fixed = downsample(scan, level.spacing_mm, level.blur_mm)
         moving = smooth(template, level.blur_mm) if level.blur_mm > 1 else template
-        seen = ndimage.minimum_filter(inside(view, fixed.grid.points_mm()), 3)
-        warp, basis = warp.on(fixed.grid), CosineBasis(fixed.grid, level.cutoff_mm)
+        seen = ndimage.minimum_filter(resample(usable, fixed.grid, nearest=True).data, 3)
+        warp, at_rest, basis = warp.on(fixed.grid), rest.on(fixed.grid), CosineBasis(fixed.grid, level.cutoff_mm)
         for _ in range(level.steps):
             directions, slope = _linearise(sample(moving, warp.targets_mm()), fixed.data, seen, float(level.spacing_mm))
-            warp = improve_warp(warp, basis, directions, slope, elastic=level.elastic, viscous=level.viscous)
+            warp = improve_warp(warp, at_rest, basis, directions, slope, elastic=level.elastic, viscous=level.viscous)
         warp = warp.unfolded(0.05)
     return warp

@@ -17,7 +17,7 @@ GM, WM, CSF, OUTSIDE = range(4)
 """The channels of the fractions."""
 
 PRIOR_FLOOR = 0.02
-SPREAD = 0.3
+SPREAD = 0.35
 """How much a pure tissue's brightness varies over the brain, as a share of the grey-white contrast."""
 _STEPS = np.linspace(0.05, 0.95, 10)
 
@@ -31,18 +31,23 @@ class Levels:
     wm: float
     noise: float
 
+    def with_white_at_one(self) -> "Levels":
+        return Levels(self.csf / self.wm, self.gm / self.wm, 1, self.noise / self.wm)
+
     def ladder(self, intensities: np.ndarray) -> np.ndarray:
         """Intensities on a scale that any scanner shares: fluid 0, grey matter 1, white matter 2."""
         return np.interp(intensities, [self.csf, self.gm, self.wm], [0, 1, 2]).astype("f4")
 
 
-def pure_levels(intensities: np.ndarray, priors: np.ndarray, mixture: Mixture, noise: float) -> Levels:
+def pure_levels(
+    intensities: np.ndarray, priors: np.ndarray, votes: np.ndarray, mixture: Mixture, noise: float
+) -> Levels:
     """From the voxels that are surely each tissue. Few are pure fluid, so fluid's level comes from the darkest."""
     posterior = priors * mixture.likelihoods().take(to_bins(intensities), 0)
     posterior /= posterior.sum(1, keepdims=True) + 1e-30
 
     def level(percentile: float, *tissues: Tissue) -> float:
-        weights = posterior[:, tissues].sum(1) * priors[:, tissues].sum(1) ** 2 * (intensities > 0) + 1e-12
+        weights = posterior[:, tissues].sum(1) * priors[:, tissues].sum(1) ** 2 * (intensities > 0) * votes + 1e-12
         return float(np.percentile(intensities, percentile, weights=weights, method="inverted_cdf"))
 
     return Levels(level(3, Tissue.CSF), level(50, Tissue.GM), level(50, Tissue.WM, Tissue.DEEP_WM), noise)

@@ -8,24 +8,29 @@ import numpy as np
 from adpipe.atlases.template import Tissue, load_priors
 from adpipe.geometry.displacement import Displacement
 from adpipe.geometry.sampling import inside, resample, sample, smooth
-from adpipe.geometry.volume import Volume, box_grid, move
+from adpipe.geometry.volume import Grid, Volume, box_grid, move
 from adpipe.imaging import partial_volume as pv
 from adpipe.imaging.affine import align_template
 from adpipe.imaging.conditioning import condition
+from adpipe.imaging.fluid import wide_horns
 from adpipe.imaging.noise import denoise, noise_level
 from adpipe.imaging.normalise import WHOLE_BRAIN, refine_warp
-from adpipe.imaging.skull import grow_to_skull
-from adpipe.imaging.unified import GRID, UnifiedFit, fit_unified
+from adpipe.imaging.skull import Skull, find_skull
+from adpipe.imaging.unified import GRID, UnifiedFit, fit_unified, with_fluid
 
 LEAST_MASKED = 0.8
 """The share of the brain that a user's mask must hold."""
 MATCH_GRID = box_grid(np.array([-81, -117, -78]), np.array([81, 84, 93]), 1.5)
+_TEMPORAL_BOX = np.s_[18:91, 38:90, 20:66]
+"""The voxels of `MATCH_GRID` that hold both temporal horns."""
 
 
 @dataclass(frozen=True)
 class Cranium:
     """The scan's voxels in and just around the skull's cavity, in the aligned space, free of shading."""
 
+    scan: Volume
+    """The whole conditioned scan, with its shading and noise."""
     image: Volume
     region: np.ndarray
     points_mm: np.ndarray
@@ -34,6 +39,8 @@ class Cranium:
     fit: UnifiedFit
     cavity: Volume
     """The probability of lying inside the skull."""
+    shows_skull: bool
+    """False where the skull was stripped off, so that ``cavity`` is inferred from the brain."""
     to_scan: np.ndarray
     """The affine from the aligned space to the scan's."""
 
@@ -46,6 +53,11 @@ class Cranium:
         data = np.zeros((self.region.size, *values.shape[1:]), values.dtype)
         data[np.flatnonzero(self.region)] = values
         return self.image.with_data(data.reshape(*self.region.shape, *values.shape[1:]))
+
+    def usable(self, grid: Grid) -> Volume:
+        """Which voxels of a grid of the aligned space may drive a warp: those in view, and not in a cavity."""
+        points_mm = grid.points_mm()
+        return Volume(inside(self.image.grid, points_mm) & ~sample(self.fit.lesion, points_mm, nearest=True), grid)
 
     def fractions(self, priors: np.ndarray) -> np.ndarray:
         return pv.tissue_fractions(self.intensities, priors, self.levels, self.fit.mixture)
@@ -64,15 +76,13 @@ def template_cavity() -> Volume:
     return load_priors().with_data(cavity(load_priors().data))
 
 
-def _skull_cavity(scan: Volume, fit: UnifiedFit) -> Volume:
-    inner = fit.warp.pull(template_cavity(), GRID.with_spacing(2))
-    if fit.stripped:
-        return inner
+def _skull(scan: Volume, fit: UnifiedFit) -> Skull:
     gain = fit.log_gain.with_data(np.exp(fit.log_gain.data))
     corrected = sample(scan, GRID.points_mm(), nearest=True, fill=0) * gain.data
-    priors = sample(load_priors(), fit.warp.targets_mm())
-    levels = pv.pure_levels(corrected.ravel(), priors.reshape(-1, len(Tissue)), fit.mixture, noise=0)
-    return grow_to_skull(inner, scan, gain.with_data(gain.data / levels.wm), levels.csf / levels.wm)
+    priors = sample(load_priors(), fit.warp.targets_mm()).reshape(-1, len(Tissue))
+    brain = np.flatnonzero(cavity(priors) > 0.05)
+    levels = pv.pure_levels(corrected.take(brain), priors[brain], fit.votes.data.take(brain), fit.mixture, noise=0)
+    return find_skull(fit.warp.pull(template_cavity(), GRID.with_spacing(2)), scan, gain, levels)
 
 
 def find_cranium(scan: Volume, *, bias_cutoff_mm: float) -> Cranium:
@@ -81,28 +91,29 @@ def find_cranium(scan: Volume, *, bias_cutoff_mm: float) -> Cranium:
     to_scan = align_template(scan)
     scan = scan.moved(np.linalg.inv(to_scan))
     fit = fit_unified(scan, bias_cutoff_mm=bias_cutoff_mm)
-    inner = _skull_cavity(scan, fit)
-    near = smooth(resample(inner, GRID), 3)
+    skull = _skull(scan, fit)
+    near = smooth(resample(skull.cavity, GRID), 3)
     voxels = move(np.linalg.inv(scan.grid.affine), GRID.points_mm()[near.data > 0.05])
     low, high = np.maximum(voxels.min(0) - 2, 0), np.minimum(voxels.max(0) + 3, scan.grid.shape)
-    scan = scan.cropped(tuple(slice(int(a), int(b)) for a, b in zip(low, high, strict=True)))
-    points_mm = scan.grid.points_mm()
+    image = scan.cropped(tuple(slice(int(a), int(b)) for a, b in zip(low, high, strict=True)))
+    points_mm = image.grid.points_mm()
     nearness, log_gain = np.moveaxis(
         sample(near.with_data(np.stack([near.data, fit.log_gain.data], -1)), points_mm), -1, 0
     )
     region = (nearness > 0.1) & inside(GRID, points_mm)
     points_mm = points_mm.reshape(-1, 3).take(np.flatnonzero(region), 0)
-    image = scan.with_data(scan.data * np.exp(log_gain))
+    image = image.with_data(image.data * np.exp(log_gain))
 
     some = slice(None, None, max(len(points_mm) // 200_000, 1))
     priors = sample(load_priors(), fit.warp(points_mm[some]))
+    is_white = image.data[region][some] > (fit.mixture.mean(Tissue.GM) + fit.mixture.mean(Tissue.WM)) / 2
     uniform = np.zeros(region.size, bool)
-    uniform[np.flatnonzero(region)[some]] = priors[:, Tissue.DEEP_WM] > 0.5
+    uniform[np.flatnonzero(region)[some]] = (priors[:, Tissue.DEEP_WM] > 0.5) & is_white
     noise = noise_level(image.data, uniform.reshape(region.shape))
     image = denoise(image, noise)
     intensities = image.data[region]
-    levels = pv.pure_levels(intensities[some], priors, fit.mixture, noise)
-    return Cranium(image, region, points_mm, intensities, levels, fit, inner, to_scan)
+    levels = pv.pure_levels(intensities[some], priors, sample(fit.votes, points_mm[some]), fit.mixture, noise)
+    return Cranium(scan, image, region, points_mm, intensities, levels, fit, skull.cavity, skull.is_seen, to_scan)
 
 
 def _matched_channels(gm: np.ndarray, wm: np.ndarray) -> np.ndarray:
@@ -120,17 +131,21 @@ def fine_warp(cranium: Cranium) -> Displacement:
     """From the aligned space to the template, matching tissue maps."""
     first = cranium.first_fractions()
     tissues = resample(cranium.volume(_matched_channels(first[:, pv.GM], first[:, pv.WM])), MATCH_GRID)
-    return refine_warp(cranium.fit.warp, tissues, cranium.image.grid, template_channels(), WHOLE_BRAIN)
+    fluid = tissues.with_data(1 - tissues.data[..., 2]).cropped(_TEMPORAL_BOX)
+    lost = fluid.data * wide_horns(fluid, cranium.fit.warp)
+    tissues.data[_TEMPORAL_BOX] += _matched_channels(lost, np.zeros_like(lost))
+    return refine_warp(
+        cranium.fit.warp, cranium.fit.rest, tissues, cranium.usable(MATCH_GRID), template_channels(), WHOLE_BRAIN
+    )
 
 
 def final_fractions(cranium: Cranium, template_mm: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each point's fractions under the fine warp's priors, and whether it lies within the brain's outline."""
     priors = sample(load_priors(), template_mm)
+    if cranium.fit.lesion.data.any():  # Or a cavity's wall, where fluid meets white matter, would pass for cortex.
+        priors = with_fluid(priors, 0.5 * sample(cranium.fit.lesion, cranium.points_mm))
     fractions = cranium.fractions(priors)
     tissue = fractions[:, pv.GM] + fractions[:, pv.WM]
-    if cranium.fit.stripped:
-        outside = np.where(cranium.intensities > 0, fractions[:, pv.OUTSIDE], 1 - tissue)
-    else:  # Whatever lies between a shrunken brain and its skull is fluid.
-        outside = np.minimum(fractions[:, pv.OUTSIDE], 1 - sample(cranium.cavity, cranium.points_mm))
-    fractions[:, pv.OUTSIDE], fractions[:, pv.CSF] = outside, np.maximum(1 - tissue - outside, 0)
-    return fractions, (cavity(priors) > 0.5) & (outside < 0.5) | (tissue > 0.5)
+    fractions[:, pv.CSF] = np.maximum(sample(cranium.cavity, cranium.points_mm) - tissue, 0)
+    fractions[:, pv.OUTSIDE] = outside = np.maximum(1 - tissue - fractions[:, pv.CSF], 0)
+    return fractions, (cavity(priors) > 0.5) & (outside < 0.5) & (cranium.intensities > 0) | (tissue > 0.5)

@@ -1,8 +1,11 @@
-"""The inner surface of the skull.
+"""The inner surface of the skull, and so the intracranial volume, of a whole head or a stripped brain.
 
-The warped priors hug the brain, so their cavity shrinks as the brain does. The skull stays put, and its inner table is
-the darkest layer between brain and scalp. Each of some sectors of the head grows the cavity out to that layer.
+The warped priors hug the brain, so their cavity shrinks as the brain does. It serves only to measure height from. In
+each of some sectors, brightness against height shows the crowns of the gyri, fluid, and the dark inner table. Where the
+table was stripped off, it is put above the crowns by a gap that grows as the sulci open.
 """
+
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import ndtri
@@ -10,49 +13,104 @@ from scipy.special import ndtri
 from adpipe.geometry.sampling import downsample, inside, resample, sample
 from adpipe.geometry.volume import Volume
 from adpipe.imaging.affine import BRAIN_CENTRE_MM
+from adpipe.imaging.partial_volume import Levels
 
+SECTORS = 80
+HEIGHTS_MM = np.arange(-7, 15)
+LEAST_GAP_MM = 0.6
+"""Pia, arachnoid and dura always lie between the crowns and the bone."""
+GAP_PER_OPENING = 1.25
+"""Cortex that recedes opens the sulci and lowers the crowns alike, so the one gives the other."""
+GAP_SPREAD_MM = 1.2
+"""How far one sector's gap may stray from the head's. A sinus, marrow or a muscle can mislead a few sectors."""
+BONE = 0.38
+"""Of grey matter's brightness. A trough darker than this is bone, and a lighter one may be fluid under the dura."""
 _SIGMA_MM = 6
-_HEIGHTS_MM = np.arange(-3, 13)
-_SECTORS = 48
-_RISE = 0.1  # Of white matter's brightness: marrow or scalp has begun.
+
+
+@dataclass(frozen=True)
+class Skull:
+    cavity: Volume
+    """The share of each voxel of the aligned space that lies inside the skull."""
+    is_seen: bool
+    """Whether most of the inner table shows in the scan, or had to be inferred from the brain."""
 
 
 def _sector_directions() -> np.ndarray:
-    """Evenly spread over the sphere, along a golden spiral."""
-    z, turn = 1 - (2 * np.arange(_SECTORS) + 1) / _SECTORS, np.arange(_SECTORS) * np.pi * (3 - np.sqrt(5))
+    """(3, sectors) unit vectors, evenly spread over the sphere along a golden spiral."""
+    z, turn = 1 - (2 * np.arange(SECTORS) + 1) / SECTORS, np.arange(SECTORS) * np.pi * (3 - np.sqrt(5))
     return np.stack([np.sqrt(1 - z**2) * np.cos(turn), np.sqrt(1 - z**2) * np.sin(turn), z]).astype("f4")
 
 
-def _inner_table_mm(heights_mm: np.ndarray, values: np.ndarray, fluid: float) -> float:
-    """Where one sector's profile last falls towards its first trough. Bone is patchy, so read the darker voxels."""
-    layers = [values[np.abs(heights_mm - height) < 0.75] for height in _HEIGHTS_MM]
-    if min(map(len, layers[:8])) < 20:  # Out of view.
-        return 0
-    profile = np.array([np.percentile(layer, 25) if len(layer) else np.inf for layer in layers])
-    risen = profile > np.minimum.accumulate(profile) + _RISE
-    trough = int(np.where(np.logical_or.accumulate(risen), np.inf, profile).argmin())
-    level = profile[trough] + np.clip((fluid - profile[trough]) * 0.7, 0.06, 0.15)
+def _profiles(layers: np.ndarray, values: np.ndarray, quantile: float) -> np.ndarray:
+    """A quantile of the values in each layer of each sector, NaN where there are too few: (sectors, heights)."""
+    counts = np.bincount(layers, minlength=SECTORS * len(HEIGHTS_MM))
+    ordered = np.append(np.sort(4 * layers + np.minimum(values, 3, dtype="f8")) % 4, np.nan)
+    picked = ordered[np.cumsum(counts) - counts + (quantile * counts).astype(int)]
+    return np.where(counts > 12, picked, np.nan).reshape(SECTORS, -1)
+
+
+def _crossing_mm(profile: np.ndarray, level: float, before: int) -> float:
+    """The height at which a profile falls through a level, between one layer and the next."""
+    return float(np.interp(-level, -profile[before : before + 2], HEIGHTS_MM[before : before + 2]))
+
+
+def _first_falls_mm(profiles: np.ndarray, level: float) -> np.ndarray:
+    """The height at which each profile first falls below a level, or NaN if it never does."""
+    below = profiles < level
+    falls = [_crossing_mm(row, level, max(at - 1, 0)) for row, at in zip(profiles, below.argmax(1), strict=True)]
+    return np.where(below.any(1), falls, np.nan)
+
+
+def _inner_table_mm(profile: np.ndarray, crown_mm: float, mask_edge_mm: float, levels: Levels) -> float:
+    """Where a profile last falls towards the bone's trough. NaN if the mask or the view ends before any bone."""
+    outer = np.where(np.isnan(profile) | (crown_mm - 1 > HEIGHTS_MM), np.inf, profile)
+    darkest = np.minimum.accumulate(outer)
+    has_risen = outer > darkest + np.where(darkest < BONE * levels.gm, 0.08, 0.15)  # Marrow or scalp has begun.
+    trough = int(np.where(np.logical_or.accumulate(has_risen), np.inf, outer).argmin())
+    if np.isinf(outer[trough]) or (mask_edge_mm < HEIGHTS_MM[trough] + 2 and outer[trough] > BONE * levels.gm):
+        return np.nan
+    level = outer[trough] + np.clip(levels.csf - outer[trough], 0.05, 0.12)
     above = np.flatnonzero(profile[:trough] > level)
-    if not len(above):
-        return 0
-    return float(np.interp(-level, -profile[above[-1] : above[-1] + 2], _HEIGHTS_MM[above[-1] : above[-1] + 2]))
+    return _crossing_mm(profile, level, above[-1]) if len(above) else crown_mm
 
 
-def grow_to_skull(cavity: Volume, scan: Volume, gain: Volume, fluid: float) -> Volume:
-    """The probability of lying inside the skull. In ``scan`` times ``gain``, white matter is 1."""
+def _tables_mm(layers: np.ndarray, values: np.ndarray, levels: Levels) -> tuple[np.ndarray, bool]:
+    """The inner table's height in each sector, and whether most were seen."""
+    tissue = levels.csf + 0.75 * (levels.gm - levels.csf)
+    middle = _profiles(layers, values, 0.5)
+    crowns_mm = _first_falls_mm(_profiles(layers, values, 0.75), tissue)
+    opening_mm = np.median(np.nan_to_num(crowns_mm - _first_falls_mm(middle, tissue), nan=1.5))
+    crowns_mm = np.nan_to_num(crowns_mm, nan=-1.5)  # Out of view: where the priors have the brain's surface.
+    inferred_mm = crowns_mm + LEAST_GAP_MM + GAP_PER_OPENING * opening_mm
+    edges_mm = np.nan_to_num(_first_falls_mm(middle, 1e-6) - 0.5, nan=np.inf)
+
+    darker = _profiles(layers[values > 0], values[values > 0], 0.25)  # Bone is patchy, so read the darker voxels.
+    seen_mm = np.array([_inner_table_mm(*sector, levels) for sector in zip(darker, crowns_mm, edges_mm, strict=True)])
+    is_seen = np.isfinite(seen_mm) & (edges_mm > inferred_mm + 1.5)  # A resampled mask's dark rim is not bone.
+    inferred_mm = np.maximum(inferred_mm, np.nan_to_num(np.fmin(edges_mm, seen_mm), posinf=-np.inf))
+    tables_mm = np.maximum(np.where(is_seen, seen_mm, inferred_mm), crowns_mm + LEAST_GAP_MM)
+    usual_mm = crowns_mm + np.median(tables_mm - crowns_mm)
+    highest_mm = np.maximum(usual_mm + GAP_SPREAD_MM, np.median(tables_mm))  # Over a stroke, the crowns are gone.
+    return np.clip(tables_mm, usual_mm - GAP_SPREAD_MM, highest_mm), bool(is_seen.mean() > 0.5)
+
+
+def find_skull(cavity: Volume, scan: Volume, gain: Volume, levels: Levels) -> Skull:
+    """Move the warped priors' ``cavity`` to the inner table. ``levels`` are those of ``scan`` times ``gain``."""
     # A blurred step is a normal distribution function, so its inverse is a smooth height above the surface.
-    height_mm = -_SIGMA_MM * ndtri(
-        np.clip(resample(downsample(cavity, 3, _SIGMA_MM), cavity.grid).data, 1e-4, 1 - 1e-4)
-    )
-    shell = (height_mm > _HEIGHTS_MM[0] - 1) & (height_mm < _HEIGHTS_MM[-1] + 1)
-    points_mm, height_mm = cavity.grid.points_mm()[shell], height_mm[shell]
-    values, seen = sample(scan, points_mm) * sample(gain, points_mm), inside(scan.grid, points_mm)
+    blurred = resample(downsample(cavity, 3, _SIGMA_MM), cavity.grid).data
+    all_heights_mm = -_SIGMA_MM * ndtri(np.clip(blurred, 1e-4, 1 - 1e-4))
+    shell = (all_heights_mm > HEIGHTS_MM[0] - 0.5) & (all_heights_mm < HEIGHTS_MM[-1] + 0.5)
+    points_mm, heights_mm = cavity.grid.points_mm()[shell], all_heights_mm[shell]
     outward = points_mm - BRAIN_CENTRE_MM.astype("f4")
     cosines = outward / np.linalg.norm(outward, axis=1, keepdims=True) @ _sector_directions()
-    sector = np.where(seen, cosines.argmax(1), -1)
-    tables_mm = np.array([_inner_table_mm(height_mm[sector == n], values[sector == n], fluid) for n in range(_SECTORS)])
-    weights = np.exp(25 * (cosines - 1))
-    table_mm = weights @ tables_mm.astype("f4") / weights.sum(1)
-    grown = cavity.data.copy()
-    grown[shell] = np.maximum(grown[shell], np.clip(0.5 + (table_mm - height_mm) / 2, 0, 1))
-    return cavity.with_data(grown)
+    layers = cosines.argmax(1) * len(HEIGHTS_MM) + np.rint(heights_mm - HEIGHTS_MM[0]).astype(int)
+
+    kept = sample(scan.with_data(scan.data > 0), points_mm)  # Blanks must not darken their neighbours.
+    values = sample(scan, points_mm) * sample(gain, points_mm) * (kept > 0.5) / np.maximum(kept, 0.5) / levels.wm
+    seen = inside(scan.grid, points_mm)
+    tables_mm, is_seen = _tables_mm(layers[seen], values[seen], levels.with_white_at_one())
+    weights = np.exp(60 * np.maximum(cosines - 1, -0.5))
+    shares = (all_heights_mm < 0).astype("f4")
+    shares[shell] = np.clip(0.5 + (weights @ tables_mm.astype("f4") / weights.sum(1) - heights_mm) / 2, 0, 1)
+    return Skull(cavity.with_data(shares), is_seen)

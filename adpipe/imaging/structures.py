@@ -1,75 +1,60 @@
-"""Hippocampus, amygdala and lateral ventricles: placed by the atlas, and outlined by the scan's intensities."""
+"""The label map of hippocampus, amygdala and lateral ventricles, whose counts are their partial-volume sizes."""
 
 from functools import cache
 
 import numpy as np
 
-from adpipe.atlases.template import HEAD_LEVELS, STRUCTURES, load_atlas, load_head, region_names
+from adpipe.atlases.template import STRUCTURES, load_atlas, region_names
 from adpipe.geometry.displacement import Displacement
 from adpipe.geometry.sampling import inside, resample, sample, smooth
-from adpipe.geometry.volume import Grid, Volume, box_grid
-from adpipe.imaging.normalise import Level, refine_warp
+from adpipe.geometry.volume import Volume, box_grid
 from adpipe.imaging.partial_volume import CSF, WM
 from adpipe.imaging.segmentation import Cranium
-from adpipe.imaging.warp import Stiffness
+from adpipe.imaging.temporal import locate_lobe, structure_shares
 
-TEMPORAL_GRID = box_grid(np.array([-48, -54, -44]), np.array([48, 14, 16]), 1)
 VENTRICLE_GRID = box_grid(np.array([-46, -96, -16]), np.array([46, 44, 42]), 1)
-_LOCAL = (Level(1, 0.6, 5, 5, Stiffness(0.03, 2), Stiffness(1, 10)),)
-
-
-def _soft_labels(grid: Grid, names: tuple[str, ...], sigma_mm: float) -> Volume:
-    """A blurred channel for each named pair of regions, and a last one for every other label."""
-    atlas = resample(load_atlas(), grid, nearest=True).data
-    masks = [
-        np.isin(atlas, [i for i, full in region_names().items() if full.split(" ", 1)[1] == name]) for name in names
-    ]
-    return smooth(Volume(np.stack([*masks, (atlas > 0) & ~np.any(masks, 0)], -1), grid), sigma_mm)
+SIDES = {"left": -1, "right": 1}
 
 
 @cache
-def structure_priors() -> tuple[Volume, Volume, Volume]:
-    """The template's intensity ladder and soft labels in the temporal lobes, and soft labels of the ventricles."""
-    ladder = np.interp(resample(load_head(), TEMPORAL_GRID).data, HEAD_LEVELS, [0, 1, 2]).astype("f4")
-    return (
-        Volume(ladder[..., None], TEMPORAL_GRID),
-        _soft_labels(TEMPORAL_GRID, ("hippocampus", "amygdala", "inferior lateral ventricle"), 1),
-        _soft_labels(VENTRICLE_GRID, ("lateral ventricle", "third ventricle", "inferior lateral ventricle"), 1.5),
-    )
+def ventricle_priors() -> Volume:
+    """Blurred labels of the lateral ventricles, the third ventricle and the temporal horns."""
+    atlas = resample(load_atlas(), VENTRICLE_GRID, nearest=True).data
+    masks = [
+        np.isin(atlas, [index for index, full in region_names().items() if full.split(" ", 1)[1] == name])
+        for name in ("lateral ventricle", "third ventricle", "inferior lateral ventricle")
+    ]
+    return smooth(Volume(np.stack(masks, -1), VENTRICLE_GRID), 1.5)
 
 
-def _sided(name: str, template_mm: np.ndarray) -> np.ndarray:
-    return np.where(template_mm[:, 0] < 0, STRUCTURES[f"{name}_left"], STRUCTURES[f"{name}_right"])
+def fullest_voxels(shares: np.ndarray) -> np.ndarray:
+    """A mask of the voxels with the largest shares, as many as the shares add up to."""
+    some = np.flatnonzero(shares)
+    mask = np.zeros(shares.shape, bool)
+    mask.flat[some[np.argsort(-shares.flat[some], kind="stable")[: round(float(shares.sum(dtype="f8")))]]] = True
+    return mask
 
 
-def _temporal_labels(cranium: Cranium, warp: Displacement, points: np.ndarray) -> np.ndarray:
-    template, soft, _ = structure_priors()
-    scan = Volume(cranium.levels.ladder(resample(cranium.image, TEMPORAL_GRID).data)[..., None], TEMPORAL_GRID)
-    template_mm = refine_warp(warp, scan, cranium.image.grid, template, _LOCAL)(cranium.points_mm[points])
-    hippocampus, amygdala, horn, other = sample(soft, template_mm).T
-    ladder = cranium.levels.ladder(cranium.intensities[points])
-    grey = np.abs(ladder - 1) < 0.5
-    doubt = 0.5 * np.maximum(ladder - 1, 0)  # The whiter the voxel, the surer the atlas must be.
-    # Grey matter in the atlas's temporal horn, next to the hippocampus, is the hippocampus's upper edge.
-    is_hippocampus = (hippocampus + 0.7 * horn * (hippocampus > 0.1) - doubt > 0.35) & (
-        hippocampus > np.maximum(amygdala, other)
-    )
-    is_amygdala = (amygdala - doubt > 0.4) & (amygdala > np.maximum(hippocampus, other))
-    return grey * (is_hippocampus * _sided("hippocampus", template_mm) + is_amygdala * _sided("amygdala", template_mm))
+def _ventricle_labels(template_mm: np.ndarray, fractions: np.ndarray) -> np.ndarray:
+    labels = np.zeros(len(template_mm), "u1")
+    near = np.flatnonzero(inside(VENTRICLE_GRID, template_mm))
+    lateral, third, horn = sample(ventricle_priors(), template_mm[near]).T
+    shares = fractions[near, CSF] * (lateral > np.maximum(np.maximum(third, horn), 0.08))
+    shares[(lateral > 0.7) & (fractions[near, WM] < 0.5)] = 1  # The choroid plexus counts, as in most protocols.
+    for side, sign in SIDES.items():
+        labels[near[fullest_voxels(shares * (sign * template_mm[near, 0] > 0))]] = STRUCTURES[f"ventricle_{side}"]
+    return labels
 
 
 def label_structures(
     cranium: Cranium, warp: Displacement, template_mm: np.ndarray, fractions: np.ndarray
 ) -> np.ndarray:
     """A FreeSurfer id, or zero, for each of the cranium's points. ``template_mm`` is where ``warp`` takes them."""
-    labels = np.zeros(len(template_mm), "u1")
-    near = np.flatnonzero(inside(VENTRICLE_GRID, template_mm))
-    lateral, third, horn, _ = sample(structure_priors()[2], template_mm[near]).T
-    fluid = (fractions[near, CSF] > 0.5) & (lateral > np.maximum(np.maximum(third, horn), 0.08))
-    plexus = (lateral > 0.7) & (fractions[near, WM] < 0.5)
-    labels[near] = (fluid | plexus) * _sided("ventricle", template_mm[near])
-
-    near = np.flatnonzero(inside(TEMPORAL_GRID, cranium.points_mm))
-    temporal = _temporal_labels(cranium, warp, near)
-    labels[near] = np.where(temporal > 0, temporal, labels[near])
-    return labels
+    labels = cranium.volume(_ventricle_labels(template_mm, fractions)).data
+    for side, sign in SIDES.items():
+        lobe = locate_lobe(cranium, warp, sign)
+        hippocampus, amygdala = np.moveaxis(structure_shares(lobe), -1, 0)
+        is_hippocampus = fullest_voxels(hippocampus)
+        labels[lobe.box][fullest_voxels(amygdala * ~is_hippocampus)] = STRUCTURES[f"amygdala_{side}"]
+        labels[lobe.box][is_hippocampus] = STRUCTURES[f"hippocampus_{side}"]
+    return labels[cranium.region]

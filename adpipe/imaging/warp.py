@@ -21,6 +21,7 @@ class Stiffness:
 
 def improve_warp(
     warp: Displacement,
+    rest: Displacement,
     basis: CosineBasis,
     directions: np.ndarray,
     slope: np.ndarray,
@@ -30,10 +31,10 @@ def improve_warp(
 ) -> Displacement:
     """One step down a misfit whose (x, y, z, 3) ``slope`` and curvature ``directions`` are given on the warp's grid.
 
-    ``elastic`` resists the whole displacement. ``viscous`` resists this step only, which keeps it smooth but lets
-    many steps go far, as enlarged ventricles need.
+    ``elastic`` resists the whole departure from ``rest``. ``viscous`` resists this step only, which keeps it smooth
+    but lets many steps go far.
     """
     penalty = elastic.penalty(basis)
-    total_slope = basis.analyse(slope) + penalty * basis.analyse(warp.data)
+    total_slope = basis.analyse(slope) + penalty * basis.analyse(warp.data - rest.data)
     step = solve(basis, *outer_products(directions), penalty + viscous.penalty(basis), total_slope, iterations=6)
     return Displacement(basis.synthesise(step), warp.grid).exponential().then(warp)

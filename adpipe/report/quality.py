@@ -29,6 +29,7 @@ MEASURES = (
     Measure("quality", "Quality", "0 to 1", 2, _LOW, 0.02),
     Measure("template_fit", "Template fit", "r", 2, _LOW, 0.015),
     Measure("noise_pct", "Noise", "%", 1, _HIGH, 0.4),
+    Measure("blur_mm", "Blur", "mm", 1, _HIGH, 0.2),
     Measure("contrast_pct", "Contrast", "%", 0, _LOW, 1.5),
     Measure("shading_pct", "Shading", "%", 0, _HIGH, 2),
     Measure("coverage", "Coverage", "0 to 1", 2, _LOW, 0.005),

@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from nibabel.affines import from_matvec
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from adpipe.atlases.template import ATLAS_IDS, MAP_GRID, load_atlas, load_brain_mask
@@ -12,7 +13,7 @@ from adpipe.config.imaging import SegmentationConfig
 from adpipe.errors import ScanError
 from adpipe.geometry.files import save_displacement, save_volume
 from adpipe.geometry.sampling import resample, sample
-from adpipe.geometry.volume import Grid, Volume, move
+from adpipe.geometry.volume import Grid, Volume, bounding_box, move
 from adpipe.imaging.anatomy import analyse_scan
 from adpipe.imaging.conditioning import condition, onto
 from adpipe.imaging.simulate import Atrophy, simulate_scan, true_template_mm
@@ -22,6 +23,10 @@ def analyse(scan, mask=None):
     return analyse_scan(scan, mask, SegmentationConfig())
 
 
+def mostly_dark(shape):
+    return np.random.default_rng(0).random(shape, "f4") ** 4
+
+
 def reordered(volume, order, signs):
     image = nib.Nifti1Image(volume.data, volume.grid.affine).as_reoriented(np.column_stack([order, signs]))
     return Volume(np.ascontiguousarray(image.dataobj), Grid(image.shape, image.affine))
@@ -29,7 +34,7 @@ def reordered(volume, order, signs):
 
 @given(st.permutations(range(3)), st.tuples(*[st.sampled_from([-1, 1])] * 3))
 def test_conditioning_forgets_the_voxel_order_and_onto_restores_it(order, signs):
-    scan = Volume(np.random.default_rng(0).random((20, 21, 22), "f4"), Grid((20, 21, 22), np.diag([4.0, 4, 4, 1])))
+    scan = Volume(mostly_dark((20, 21, 22)), Grid((20, 21, 22), np.diag([4.0, 4, 4, 1])))
     saved = reordered(scan, order, signs)
     assert_array_equal(condition(saved).data, condition(scan).data)
     assert_allclose(onto(condition(saved), saved.grid).data, saved.data, atol=0.01)
@@ -43,7 +48,7 @@ def test_a_padding_value_is_read_as_blank(head, padding):
 
 
 def test_fine_voxels_are_averaged_and_results_return_to_them():
-    coarse = np.random.default_rng(0).random((62, 62, 62), "f4")
+    coarse = mostly_dark((62, 62, 62))
     fine = Volume(coarse.repeat(2, 0), Grid((124, 62, 62), np.diag([-0.5, 1, 1, 1])))
     assert condition(fine).grid.shape == coarse.shape
     assert_allclose(onto(condition(fine), fine.grid).data, fine.data, atol=0.01)
@@ -87,11 +92,13 @@ def test_an_oddly_saved_head_gives_the_same_volumes_on_the_same_sides(head, anat
     assert np.mean(sample(odd.structures, move(pose, left_mm), nearest=True) == 17) > 0.9
 
 
-def test_a_stripped_brain_gives_the_head_s_tissue_and_says_how_it_got_its_tiv(head, anatomy):
-    measures = analyse(head.with_data(head.data * anatomy.brain_mask.data)).measures
-    assert (anatomy.measures["tiv_method"], measures["tiv_method"]) == ("skull", "template scaling")
-    assert_allclose(measures["gm_ml"], anatomy.measures["gm_ml"], rtol=0.04)
-    assert_allclose(measures["tiv_ml"], anatomy.measures["tiv_ml"], rtol=0.1)
+@pytest.mark.parametrize(("margin_voxels", "method"), [(0, "template scaling"), (3, "skull")])
+def test_a_stripped_brain_cropped_to_its_mask_gives_the_head_s_volumes(head, anatomy, margin_voxels, method):
+    mask = ndimage.distance_transform_edt(~anatomy.brain_mask.data) <= margin_voxels
+    measures = analyse(head.with_data(head.data * mask).cropped(bounding_box(mask))).measures
+    assert (anatomy.measures["tiv_method"], measures["tiv_method"]) == ("skull", method)
+    for name in ("gm_ml", "tiv_ml"):
+        assert_allclose(measures[name], anatomy.measures[name], rtol=0.04)
 
 
 def test_intracranial_volume_stays_when_the_brain_shrinks(head, anatomy):
