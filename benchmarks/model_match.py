@@ -76,7 +76,7 @@ def main(checkout, manifest, folder, task="old-vs-young", *overrides):
         model = load_model(folder / "earlier" / task / "model.adpipe")
         for classifier in model.classifiers:
             then, now = (scores(model, classifier, study, tested["subject"]) for study in studies)
-            found.setdefault(classifier.features, []).append(then.join(now, how="inner", rsuffix="_now"))
+            found.setdefault(classifier.features, []).append(then.join(now.add_suffix("_now"), how="inner"))
 
     for features, table in ((name, pd.concat(halves)) for name, halves in found.items()):
         aucs = [roc_auc_score(table["y"], table[column]) for column in ("score", "score_now")]

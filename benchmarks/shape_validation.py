@@ -68,7 +68,9 @@ def dent(folder, scratch):
 def shuffled(root, task):
     """The AUC of all structures under 20 shuffles, in a study on which the pairwise method has run."""
     inventory = Inventory(StudyFolder(Path(root)))
-    config = inventory.config("shape.method=pairwise", "shape.paper_tables=true", "shape.repeats=1")
+    config = inventory.config(
+        "shape.method=pairwise", "shape.paper_tables=true", "shape.repeats=1", "features.confounds.remove=false"
+    )
     inventory.as_last_run(SHAPE)
     sample = shape.plan(inventory, shape.shape_tasks(inventory, config, [task])[0], config)
     fits, rng, aucs = sample.fits(), np.random.default_rng(0), {}

@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from adpipe.report import words
 from adpipe.report.colours import BLUE, FAINT, GREEN, GREY, INK, ORANGE, PURPLE, VERMILION
-from adpipe.report.words import Panels, Row, shortened
+from adpipe.report.words import Panels, Row
 
 WIDTH_INCHES = 12
 _STYLE: dict[str, Any] = {
@@ -118,21 +118,3 @@ def draw_errors(panels: Panels) -> Figure:
     ]
     limits = {"xlim": (0, most), "ylim": (0, 1.05 * worst + 0.01)}
     return _draw_panels(panels, aspect=0.72, own_keys=False, xlabel="Dimensions", ylabel="Misclassified", **limits)
-
-
-def draw_standing(score: float, groups: Sequence[str], held_out: Sequence[Sequence[float]]) -> Figure:
-    """Mark a person's probability over those of the positive and the negative training group."""
-    figure, bins = Figure((WIDTH_INCHES, 2)), np.linspace(0, 1, 41)
-    axes = figure.add_axes(
-        (0.15, 0, 0.8, 1), xlabel=f"Probability of {shortened(groups[0], 18)}", xlim=(0, 1), ylim=(0, 2)
-    )
-    names = [f"{shortened(name, 18)}\n{len(found)} in training" for name, found in zip(groups, held_out, strict=True)]
-    axes.set_yticks([1.4, 0.4], names)
-    axes.yaxis.grid(False)
-    axes.xaxis.set_major_formatter(PercentFormatter(1, 0))
-    for floor, found, colour in zip((1, 0), held_out, (VERMILION, BLUE), strict=True):
-        counts = np.histogram(found, bins)[0]
-        axes.stairs(floor + 0.85 * counts / counts.max(), bins, baseline=floor, fill=True, color=colour)
-    axes.plot([score, score], [0, 2], "o-", markevery=[1], color=INK, linewidth=2.5, clip_on=False)
-    axes.text(score, 2.1, f"This person: {words.probability(score)}", ha="center", weight="bold")
-    return figure

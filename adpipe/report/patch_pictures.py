@@ -1,4 +1,4 @@
-"""Patches on the template: Shi's Figure 2, and those that drove one prediction."""
+"""Patches on the template: Shi's Figure 2."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -18,7 +18,6 @@ VOXEL_MM = float(MAP_GRID.spacing_mm[0])
 _MAP_COLOURS = (colours.YELLOW, colours.VERMILION, colours.SKY, colours.GREEN, colours.PURPLE)
 _TILES_A_ROW, _MAX_TILES = 6, 30
 _TAG = 16
-_THROUGH_MM = (-26, -20, -16)  # The same for everybody, so that the template is sliced once.
 
 
 @cache
@@ -75,12 +74,4 @@ def draw_patches(patches: Sequence[Row]) -> Drawing:
                 panel.caption(text, line)
     used = dict.fromkeys(patch["map"] for patch in patches)
     drawing.key({words.capital(words.features(source)): _colour(source) for source in used})
-    return drawing
-
-
-def draw_drivers(patches: Sequence[Row], groups: Sequence[str]) -> Drawing:
-    """Show the patches that moved one person's prediction, coloured by the group that they moved it towards."""
-    drawing, tints = Drawing(), (colours.ORANGE, colours.SKY)
-    add_views(drawing, patches, [tints[patch["contribution"] < 0] for patch in patches], _THROUGH_MM)
-    drawing.key({f"Towards {words.shortened(group, 30)}": tint for group, tint in zip(groups, tints, strict=True)})
     return drawing

@@ -19,9 +19,13 @@ def _write_page(site: Site, person: Row, drivers: list[Row], model: AppliedModel
     held_out = [np.array(classifier.positive_probabilities), np.array(classifier.negative_probabilities)]
     drivers = [driver | {"order": order} for order, driver in enumerate(drivers, 1)]
     placed = [driver for driver in drivers if driver["region"] and driver["contribution"]][:_MAPPED_DRIVERS]
-    figures = {"standing": site.figure(f"{name}_standing", "charts:draw_standing", person["score"], groups, held_out)}
+    figures = {
+        "standing": site.figure(
+            f"{name}_standing", "prediction_pictures:draw_standing", person["score"], groups, held_out
+        )
+    }
     if placed:
-        figures["drivers"] = site.figure(f"{name}_drivers", "patch_pictures:draw_drivers", placed, groups)
+        figures["drivers"] = site.figure(f"{name}_drivers", "prediction_pictures:draw_drivers", placed, groups)
     return site.page(
         "prediction.html",
         site.study.report_dir / f"{name}.html",

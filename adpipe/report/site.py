@@ -99,13 +99,14 @@ class Site:
     def figure(self, name: str, draw: str, *inputs: Any, notes: Sequence[str] = (), shows: object = None) -> str | None:
         """Bring a figure up to date, and give its address. ``shows`` stands for the contents of inputs that are files.
 
-        ``draw`` is a function of this package as ``module:name``, so that Matplotlib is imported only to draw.
+        ``draw`` is a function of this package as ``module:name``, so that Matplotlib is imported only to draw. Those
+        of the modules named ``*_pictures`` return a `Drawing`, and the others a Matplotlib figure.
         """
         notes = [*notes, words.SIMULATED] if self.simulated else notes
 
         def svg() -> str:
             function = resolve_name(f"adpipe.report.{draw}")
-            if draw.startswith("patch_pictures"):
+            if "_pictures:" in draw:
                 return function(*inputs).svg(*notes)
             return resolve_name("adpipe.report.charts:as_svg")(function, inputs, notes)
 

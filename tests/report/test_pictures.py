@@ -17,9 +17,10 @@ from adpipe.atlases.template import MAP_GRID, load_head
 from adpipe.geometry.files import load_volume, save_volume
 from adpipe.geometry.volume import Volume
 from adpipe.report import colours
-from adpipe.report.charts import as_svg, draw_intervals, draw_standing
+from adpipe.report.charts import as_svg, draw_intervals, draw_roc
 from adpipe.report.group_maps import draw_frequency, draw_surfaces
 from adpipe.report.patch_pictures import draw_patches
+from adpipe.report.prediction_pictures import draw_standing
 from adpipe.report.slices import AXIAL, SAGITTAL, Slice, read_image, template_slice
 from adpipe.shape.templates import template_surface
 
@@ -122,5 +123,7 @@ def test_a_dot_stands_at_its_value_on_the_axis():
 
 
 def test_text_in_a_figure_stays_text():
-    svg = as_svg(draw_standing, [0.5, ["</text>&$x$\x01", "CN"], [[0.9], [0.1]]], [])
-    assert "Probability of </text>&$x$ " in ElementTree.fromstring(svg).itertext()
+    name = "</text>&$x$"
+    chart = as_svg(draw_roc, [[(name, [("1-NN", [(1, 1)])])]], [])
+    picture = draw_standing(0.5, [f"{name}\x01", "CN"], [[0.9], [0.1]]).svg()
+    assert name in ElementTree.fromstring(chart).itertext() and f"{name} " in ElementTree.fromstring(picture).itertext()
