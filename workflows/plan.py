@@ -16,6 +16,8 @@ from adpipe.study.layout import StudyFolder
 from adpipe.workflows.step import Step
 from adpipe.workflows.steps import STEPS
 
+UNREADABLE = "unreadable"
+
 
 class Request(BaseModel, frozen=True):
     """What is asked of a step, known without reading any image."""
@@ -79,7 +81,7 @@ def identify_inputs(step: Step, subject: Subject, identify: Callable[[Path], str
     try:
         return digest([path and identify(path) for path in paths]) if paths else ""
     except OSError:
-        return "unreadable"  # Reading it as an image gives the message.
+        return UNREADABLE  # Reading it as an image gives the message.
 
 
 def request_for(

@@ -1,7 +1,7 @@
 """One subject's steps, as the store has them."""
 
 import shutil
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 from filelock import Timeout
 
 from adpipe.config import Config
-from adpipe.datasets.records import file_label
+from adpipe.datasets.records import Subject, file_label
 from adpipe.study.digests import digest, file_digest
 from adpipe.study.files import write_json, write_text
 from adpipe.study.layout import StudyFolder
@@ -124,8 +124,11 @@ class SubjectResults:
         else:
             self.store.discard(self.name("failure"))
 
-    def tidy(self) -> None:
-        """Accept inputs that were only touched, copied or moved, and remove the steps that no longer apply."""
+    def tidy(self, holds_inputs: Callable[[Step, Subject, str], bool]) -> None:
+        """Accept inputs that were only touched, copied or moved, and remove the steps that no longer apply.
+
+        ``holds_inputs`` says whether a step's files have the bytes of a result's `content`.
+        """
         subject, unwanted = self.job.subject, []
         for name in (child.removesuffix(".json") for child in self.store.children(self.name(""))):
             if name in STEPS.keys() - self.requests and not request_for(STEPS[name], subject, Config(), self.requests):
@@ -138,7 +141,7 @@ class SubjectResults:
                 self.store.discard(self.name(name))
             for name in redated:
                 result = self.store.read(self.name(name), StepResult)
-                if result and result.content == identify_inputs(STEPS[name], subject, file_digest):
+                if result and holds_inputs(STEPS[name], subject, result.content):
                     result.signature = self.requests[name].signature
                     self.store.record(self.name(name), result)
 

@@ -31,10 +31,10 @@ from adpipe.study.layout import StudyFolder
 from adpipe.study.locks import whole_study
 from adpipe.study.store import Result, Store
 from adpipe.workflows.inventory import Inventory
-from adpipe.workflows.plan import Plan, plan_job
+from adpipe.workflows.plan import Plan, identify_inputs, plan_job
 from adpipe.workflows.results import StepResult, SubjectResults
-from adpipe.workflows.step import Findings
-from adpipe.workflows.steps import SHAPE, STEPS
+from adpipe.workflows.step import Findings, Step
+from adpipe.workflows.steps import SHAPE
 
 _RENAMED = {"anatomy": "segmentation"}
 _OLD_RECORDS = ("records", "analysed", "shape/fits")
@@ -75,22 +75,18 @@ def _adopt_steps(results: SubjectResults, asked: dict[str, Any], record: dict[st
         results.record_failure(record["failure"])
 
 
-def recognise_inputs(results: SubjectResults) -> None:
-    """Accept the inputs of a format-1 result if their bytes are unchanged, which only its own digest can tell."""
-    for name, result in results.stored.items():
-        if result.content.startswith("format 1:") and result.signature != results.requests[name].signature:
-            step, (_, settings, key) = STEPS[name], result.content.split(":")
-            roles = [step.columns, ("followup", "followup_mask")]
-            visits = zip(roles, step.visits(results.job.subject), strict=False)
-            paths = {
-                role: getattr(scan, column)
-                for names, scan in visits
-                for role, column in zip(names, step.columns, strict=True)
-            }
-            with suppress(OSError):
-                if digest(settings, {role: file_digest(path) for role, path in paths.items() if path}) == key:
-                    result.signature = results.requests[name].signature
-                    results.store.record(results.name(name), result)
+def holds_inputs(step: Step, subject: Subject, content: str) -> bool:
+    """Say whether a step's input files have the bytes of a result's ``content``. Format 1 had a digest of its own."""
+    if not content.startswith("format 1:"):
+        return identify_inputs(step, subject, file_digest) == content
+    _, settings, key = content.split(":")
+    paths: dict[str, Path | None] = {}
+    for roles, scan in zip([step.columns, ("followup", "followup_mask")], step.visits(subject), strict=False):
+        paths.update(zip(roles, (getattr(scan, column) for column in step.columns), strict=True))
+    try:
+        return digest(settings, {role: file_digest(path) for role, path in paths.items() if path}) == key
+    except OSError:
+        return False
 
 
 def _adopt_fits(inventory: Inventory, results: SubjectResults, tried: list[Config], *, copy: bool) -> None:

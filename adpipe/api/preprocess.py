@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import closing
 
-from adpipe.api.migrations import recognise_inputs
+from adpipe.api.migrations import holds_inputs
 from adpipe.config import Config
 from adpipe.config.loading import IMAGING_SECTIONS
 from adpipe.datasets.headers import header_problem
@@ -95,9 +95,8 @@ def adopt_plan(plan: Plan, study: StudyFolder, config: Config, notes: Sequence[s
         )
     folders = {path.parent for job in plan.jobs for path in job.subject.baseline.files.values()}
     mark_simulated(study, any(map(holds_simulated_scans, folders)))
-    for results in (SubjectResults(study, job) for job in plan.jobs):
-        recognise_inputs(results)
-        results.tidy()
+    for job in plan.jobs:
+        SubjectResults(study, job).tidy(holds_inputs)
     with tables_lock(study):
         keep_settings(config, study)
         plan.write(study)

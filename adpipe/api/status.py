@@ -1,12 +1,15 @@
 """What is done, failed, pending and stale. It only reads, so it can watch a command or a cluster at work."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import pandas as pd
 
 from adpipe.analyses import predictions
 from adpipe.analyses.analysis import ANALYSES, stored_tasks
+from adpipe.api.migrations import holds_inputs
+from adpipe.study.digests import file_signature
 from adpipe.workflows.inventory import Inventory
+from adpipe.workflows.plan import UNREADABLE, identify_inputs
 from adpipe.workflows.results import SubjectResults
 from adpipe.workflows.steps import STEPS
 
@@ -14,23 +17,35 @@ SIMULATED_NOTICE = "This cohort is SIMULATED from the template. Its results say 
 _NOT_NEEDED = "-"
 
 
-def _cell(inventory: Inventory, results: SubjectResults, names: Sequence[str]) -> str:
+def _outdated(inventory: Inventory, results: SubjectResults) -> dict[str, str]:
+    """Say why `preprocess` would redo each step that the study still uses: a newer algorithm, or a changed input."""
+    reasons: dict[str, str] = {}
+    for name in (name for name in results.requests if results.freshness[name] == "done"):
+        step, subject, result = STEPS[name], results.job.subject, results.stored[name]
+        sources = [source.partition(".")[0] for source in results.requests[name].needs.values()]
+        if inventory.plan.versions.get(name, step.version) != step.version:
+            reasons[name] = "Measured by an earlier adpipe."
+        elif identify_inputs(step, subject, file_signature) not in (result.signature, UNREADABLE) and not holds_inputs(
+            step, subject, result.content
+        ):
+            reasons[name] = "An input file has changed."
+        elif inherited := [reasons[source] for source in sources if source in reasons]:
+            reasons[name] = inherited[0]
+    return reasons
+
+
+def _cell(inventory: Inventory, results: SubjectResults, names: Sequence[str], outdated: Collection[str]) -> str:
     """Give one word for some of a subject's steps."""
     status, found = inventory.states[results.id].status, {results.freshness[name] for name in names}
     if status == "excluded" or results.job.subject.problem or (status == "failed" and found != {"done"}):
         return status
     if found != {"done"}:
         return "stale" if "stale" in found else "pending"
-    if any(inventory.plan.versions.get(name) not in (None, STEPS[name].version) for name in names):
+    if any(name in outdated for name in names):
         return "stale"
-    findings = [results.findings(name) for name in names]
-    return (
-        "failed"
-        if any(each.faults for each in findings)
-        else "refused"
-        if any(each.refusal for each in findings)
-        else "done"
-    )
+    if any(results.findings(name).faults for name in names):
+        return "failed"
+    return "refused" if any(results.findings(name).refusal for name in names) else "done"
 
 
 def subject_status(inventory: Inventory) -> pd.DataFrame:
@@ -41,14 +56,18 @@ def subject_status(inventory: Inventory) -> pd.DataFrame:
     rows = []
     for subject, results in inventory.subjects.items():
         state = inventory.states[subject]
+        outdated = _outdated(inventory, results) if state.status == "ok" else {}
         names = results.requests if state.status in ("ok", "pending") else results.job.requests
-        cells = [_cell(inventory, results, [name for name in names if STEPS[name] not in own])]
-        cells += [_cell(inventory, results, [step.name]) if step.name in names else _NOT_NEEDED for step in own]
+        cells = [_cell(inventory, results, [name for name in names if STEPS[name] not in own], outdated)]
+        cells += [
+            _cell(inventory, results, [step.name], outdated) if step.name in names else _NOT_NEEDED for step in own
+        ]
         reasons = [state.reason, *(results.findings(name).refusal for name in names.keys() - results.job.requests)]
-        if state.status == "ok" and any(
-            inventory.plan.versions[name] != STEPS[name].version for name in results.job.requests
-        ):
-            reasons.append("Measured by an earlier adpipe. It is still used; `adpipe preprocess` redoes it.")
+        if outdated:
+            reasons += [
+                *dict.fromkeys(outdated.values()),
+                "The results are still used; `adpipe preprocess` redoes them.",
+            ]
         rows.append([subject, *cells, " ".join(filter(None, reasons))])
     return pd.DataFrame(rows, columns=["subject", "preprocess", *(step.name for step in own), "reason"])
 

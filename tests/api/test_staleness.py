@@ -166,3 +166,11 @@ def test_a_model_whose_maps_were_cleared_away_is_applied_with_a_warning(adpipe, 
     shutil.rmtree(study / "sub-000")
     printed = adpipe("predict", study / "AD-vs-CN/model.adpipe", inputs.manifest, tmp_path / "out", "--jobs", 1)
     assert "may be stale" in printed
+
+
+def test_status_sees_an_input_that_was_overwritten_but_not_one_that_was_touched_or_removed(inputs, study):
+    inputs.image("gm0.nii", MAP_GRID.with_spacing(12))
+    (inputs.folder / "gm1.nii").touch()
+    (inputs.folder / "gm2.nii").unlink()
+    status = Study(study).status()
+    assert status["preprocess"].tolist() == ["stale", *["done"] * 7] and "has changed" in status["reason"][0]
