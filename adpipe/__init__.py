@@ -5,7 +5,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from adpipe.api.commands import classify, compare_shapes, demo, exclude, extract_patches, predict, preprocess, run
+    from adpipe.api.commands import (
+        classify,
+        compare_shapes,
+        demo,
+        exclude,
+        extract_patches,
+        predict,
+        preprocess,
+        run,
+        stats,
+    )
     from adpipe.api.study import Study
     from adpipe.config.loading import load_config
     from adpipe.errors import InputError
@@ -14,7 +24,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = ["MLTPS", "InputError", "Study", "load_config", "surface_distance"]
-__all__ += ["classify", "compare_shapes", "demo", "exclude", "extract_patches", "predict", "preprocess", "run"]
+__all__ += ["classify", "compare_shapes", "demo", "exclude", "extract_patches", "predict", "preprocess", "run", "stats"]
 
 # Nipype asks a web service for its newest version unless these are set before it is imported.
 os.environ["NIPYPE_NO_ET"] = os.environ["NO_ET"] = "1"

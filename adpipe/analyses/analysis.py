@@ -11,11 +11,13 @@ from importlib import import_module
 from pathlib import Path
 from shlex import join
 
+from pandas.util import hash_pandas_object
 from threadpoolctl import threadpool_limits
 
 from adpipe.config import Config
 from adpipe.config.loading import IMAGING_SECTIONS, differences, settings_of
 from adpipe.config.shape import MIN_GROUP
+from adpipe.config.stats import REGIONS
 from adpipe.datasets.tasks import Task, family_column, resolve_tasks, task_groups
 from adpipe.errors import InputError
 from adpipe.study.digests import digest
@@ -62,7 +64,7 @@ class Analysis:
     """
 
     name: str
-    """That of its command."""
+    """That of its record and its column in `status`, and usually of its command."""
     module: str
     version: int
     """Raise it whenever the same inputs would give other results."""
@@ -74,6 +76,10 @@ class Analysis:
     """Its files to which a later analysis adds."""
     builds_on: tuple["Analysis", ...] = ()
     """Those that it brings up to date on the way."""
+    command_name: str = ""
+    """The command that runs it, where several analyses share one."""
+    other_inputs: Callable[[Inventory, Config], object] | None = None
+    """Whatever else it reads of the study, as values that `digest` takes."""
 
     def record_name(self, task: str) -> str:
         return f"tasks/{task}/{self.name}"
@@ -90,7 +96,8 @@ class Analysis:
             inputs += [found and results.keys[found[0].name] for found in map(results.provider, features)]
         rows = table.loc[groups.index].reindex(columns=columns).assign(group=groups).to_csv()
         cohort = task.groups, task.column, rows, left_out, inventory.duplicates, inventory.study.simulated
-        return digest(self.version, settings_of(config, self.settings), cohort, inputs)
+        others = [self.other_inputs(inventory, config)] if self.other_inputs else []
+        return digest(self.version, settings_of(config, self.settings), cohort, inputs, *others)
 
     def confirm(self, inventory: Inventory, task: Task, config: Config) -> bool:
         """Say whether a task's result is what ``config`` would give. If so, this now counts as its command."""
@@ -122,7 +129,7 @@ class Analysis:
     def command(self, result: TaskResult, study: Path = Path()) -> str:
         """Write the command that repeats a result with the settings that it had."""
         settings = (word for override in result.overrides for word in ("--set", override))
-        return join(["adpipe", self.name, str(study), f"--task={result.task.name}", *settings])
+        return join(["adpipe", self.command_name or self.name, str(study), f"--task={result.task.name}", *settings])
 
     def applies_to(self, inventory: Inventory, config: Config) -> bool:
         """Say whether any subject has, or will have, something for it to analyse."""
@@ -186,12 +193,32 @@ CLASSIFY = Analysis(
 COMPARE_SHAPES = Analysis(
     "shape",
     "adpipe.analyses.shape",
-    version=1,
+    version=2,
     settings=("seed", "shape", "features.confounds", "validation.protocol"),
     features=lambda config: ["shape"],
     min_group=lambda config: MIN_GROUP,
 )
-ANALYSES = {analysis.name: analysis for analysis in (PATCHES, CLASSIFY, COMPARE_SHAPES)}
+
+
+def _tables_tested(inventory: Inventory, config: Config) -> object:
+    """Give the regional tables and the covariates that no feature brings into the key."""
+    columns = inventory.table.filter(["subject", *config.features.confounds.covariates, config.stats.interaction])
+    tables = inventory.regional_tables() if config.stats.asks_for(REGIONS) else {}
+    return [(name, list(each), hash_pandas_object(each).to_numpy()) for name, each in [("", columns), *tables.items()]]
+
+
+STATISTICS = Analysis(
+    "stats",
+    "adpipe.analyses.statistics",
+    version=1,
+    settings=("seed", "stats", "features.maps", "features.confounds", "shape.matching", "shape.structures"),
+    features=lambda config: [feature for feature in FEATURES if config.stats.asks_for(feature)],
+    min_group=lambda config: 2,  # The fewest with a spread. The design says whether they suffice.
+    other_inputs=_tables_tested,
+)
+STATS_ANALYSES: tuple[Analysis, ...] = (STATISTICS,)
+"""What `adpipe stats` runs, in order. The first always runs, and each other where it applies."""
+ANALYSES = {analysis.name: analysis for analysis in (PATCHES, CLASSIFY, COMPARE_SHAPES, *STATS_ANALYSES)}
 
 
 def stored_tasks(inventory: Inventory) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """The typed summary of each analysis: what was done, to whom, and what a reader should be warned of."""
 
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, Literal, TypeVar
 
 from pydantic import BaseModel
 
@@ -50,6 +50,43 @@ class Classification(Summary):
     files: list[str]
 
 
+class FittedDesign(BaseModel):
+    """The linear model of one measure, as it was fitted."""
+
+    counts: dict[str, int]
+    """Each group's size. Empty for a number."""
+    subjects: int
+    covariates: list[str]
+    sites: int
+    interaction: str | None
+    terms: dict[str, list[str]]
+    """The columns of each test: ``main``, and perhaps ``interaction``."""
+    freedom: int
+    smallest_p: float
+    left_out: dict[str, str]
+
+
+class Tested(BaseModel):
+    """One family of tests: a map's voxels, a table's regions, or the vertices of all the surfaces."""
+
+    name: str
+    kind: Literal["map", "regions", "surfaces"]
+    places: int
+    design: FittedDesign
+
+
+class Statistics(Summary):
+    """What `stats` did for one task."""
+
+    file = "stats.json"
+    adpipe_version: str = __version__
+    task: Task
+    tested: list[Tested]
+    settings: dict[str, Any]
+    warnings: list[str]
+    files: list[str]
+
+
 class ShapeComparison(Summary):
     file = "shape_summary.json"
     positive: str
@@ -64,6 +101,8 @@ class ShapeComparison(Summary):
     paper_source: str
     confounds: Removed = Removed()
     """What any training fold removed."""
+    map_test: FittedDesign | Literal["refused", "welch"] = "welch"
+    """The design of the surface map. Version 0.1.0 used Welch's t, without covariates."""
     unmatched: list[str] = []
     """Those left out because their pairwise matches did not converge."""
     warnings: list[str]

@@ -126,7 +126,7 @@ class Sample:
     def __post_init__(self) -> None:
         self._require_covariates()
         for feature in self.features:
-            self.warnings += self._origin_warnings(feature)
+            self.warnings += self.origin_warnings(feature)
         asked = set(self.config.features.confounds.covariates) - set(ConfoundsConfig().covariates)
         for name in covariates_in_use(self.features, self.config):
             unknown = self.table.index[self.table[name].isna()] if name in self.table else self.table.index
@@ -144,7 +144,8 @@ class Sample:
                 f"Add the column to the manifest and preprocess again, or choose from {some(sorted(known), 40)}."
             )
 
-    def _origin_warnings(self, feature: str) -> list[str]:
+    def origin_warnings(self, feature: str) -> list[str]:
+        """Warn if only some subjects' feature was supplied by the user; see `mixed_origins`."""
         origins = [self.inventory.subjects[subject].lineage(feature)[-1] for subject in self.target.subjects]
         column = next((step.name for step in origins if step.role == "import"), "")
         return mixed_origins(self.task, self.target.y, column, np.array([step.name == column for step in origins]))

@@ -1,24 +1,26 @@
 """`adpipe shape`: embedding, validation and the surface map, for each task."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 
 from adpipe.analyses import shape_tables
 from adpipe.analyses.analysis import COMPARE_SHAPES
+from adpipe.analyses.designs import plan_model
 from adpipe.analyses.papers import feng
-from adpipe.analyses.results import Removed, ShapeComparison
+from adpipe.analyses.results import FittedDesign, Removed, ShapeComparison
 from adpipe.analyses.sample import Sample, choose_target
 from adpipe.analyses.shape_folds import Experiment, score_folds
 from adpipe.analyses.shape_pairs import one_way_lengths
-from adpipe.analyses.shape_tables import Fits
+from adpipe.analyses.surface_statistics import PLACE, Fits, load_fits, surface_heights, surface_table, usable_structures
 from adpipe.config import Config
 from adpipe.config.shape import ShapeConfig
-from adpipe.datasets.tasks import Task, resolve_tasks, task_groups
+from adpipe.datasets.records import by_reason
+from adpipe.datasets.tasks import Task, resolve_tasks
 from adpipe.errors import InputError
 from adpipe.learning.target import Target
 from adpipe.learning.validation import Validation, cross_validate
@@ -29,7 +31,6 @@ from adpipe.study.files import read_table, write_table
 from adpipe.study.store import Draft
 from adpipe.workflows.inventory import Inventory
 from adpipe.workflows.steps import SHAPE
-from adpipe.workflows.surfaces import read_fits
 
 _WORTH_WORKERS = 100  # With fewer subjects, starting workers takes longer than LDA does.
 
@@ -41,8 +42,7 @@ class ShapeSample(Sample):
     structures: list[str]
 
     def fits(self) -> Fits:
-        paths = {subject: SHAPE.file(self.inventory.study, subject, "fits") for subject in self.target.subjects}
-        return {subject: read_fits(path, self.structures) for subject, path in paths.items()}
+        return load_fits(self.inventory, self.target.subjects, self.structures)
 
 
 def shape_tasks(inventory: Inventory, config: Config, tasks: Sequence[str]) -> list[Task]:
@@ -64,18 +64,7 @@ def _choose(inventory: Inventory, task: Task, config: Config, missing: Mapping[s
 def plan(inventory: Inventory, task: Task, config: Config) -> ShapeSample:
     """Choose the structures, and those who have them all. A structure that most lack costs nobody their place."""
     shape_tasks(inventory, config, [task.name])
-    members = filter(None, map(inventory.usable.get, task_groups(inventory.table, task, config.cohort)[0].index))
-    found = {results.id: results.findings(SHAPE.name) for results in members if results.file(SHAPE, "fits")}
-    faults = Counter(name for findings in found.values() for name in findings.faults)
-    wanted: list[str] = list(dict.fromkeys(config.shape.structures))
-    structures = [name for name in wanted if faults[name] <= len(found) / 2] or wanted
-    warnings = [
-        f"{name} failed in {faults[name]} of {len(found)} subjects, so is left out. Drop it from shape.structures."
-        for name in wanted
-        if name not in structures
-    ]
-    missing = {subject: "has no segmentation" for subject in inventory.usable if subject not in found}
-    missing |= {subject: each.refusal for subject, each in found.items() if each.faults.keys() & set(structures)}
+    structures, missing, warnings = usable_structures(inventory, task, config)
     return ShapeSample(
         inventory, task, config, ["shape"], *_choose(inventory, task, config, missing), warnings, structures
     )
@@ -137,6 +126,26 @@ def validate(
     return cross_validate(score, [(target, splits)], jobs=jobs, label="Shape validation")[0], experiments
 
 
+def _surface_map(
+    sample: ShapeSample, fits: Fits, jobs: int
+) -> tuple[pd.DataFrame, FittedDesign | Literal["refused"], list[str]]:
+    """Give shape_map.tsv, its design and its warnings. A design that is refused leaves the plain difference alone."""
+    try:
+        modelled = plan_model(
+            sample.inventory, sample.task, sample.config, ["shape"], sample.left_out, interaction=None
+        )
+    except InputError as error:
+        (places, heights_mm, _), y = surface_heights(fits), sample.target.y
+        difference_mm = heights_mm[y].mean(axis=0) - heights_mm[~y].mean(axis=0)
+        table = places.assign(difference_mm=difference_mm, t=np.nan, p_corrected=np.nan)
+        return table, "refused", [f"The surface map is not tested. {' '.join(map(str.strip, error.args))}"]
+    table = surface_table(modelled, fits, permutations=sample.config.shape.permutations, jobs=jobs)
+    table = table.rename(columns={"effect": "difference_mm", "p_peak": "p_corrected"})
+    lacking = {subject: why for subject, why in modelled.left_out.items() if subject not in sample.left_out}
+    warnings = [*modelled.warnings, *(f"The surface map leaves out {line}." for line in by_reason(lacking))]
+    return table[[*PLACE, "difference_mm", "t", "p_corrected"]], modelled.fitted(), warnings
+
+
 def compute(sample: ShapeSample, draft: Draft, jobs: int) -> None:
     config, folder, planned = sample.config, sample.folder, sample.target.subjects
     sample, distances = _distances(sample, jobs) if config.shape.method == "pairwise" else (sample, {})
@@ -145,7 +154,7 @@ def compute(sample: ShapeSample, draft: Draft, jobs: int) -> None:
     run, experiments = validate(fits, distances, target, sample.covariates, config, jobs)
 
     tables = shape_tables.score_tables(run, experiments, published)
-    tables["map"] = shape_tables.map_table(fits, sample.structures, target.y, config)
+    tables["map"], map_test, map_warnings = _surface_map(sample, fits, jobs)
     tables["structures"] = shape_tables.structures_table(fits, target.labels(target.y))
     if config.shape.paper_tables:
         tables |= feng.paper_tables(tables["metrics"])
@@ -178,8 +187,12 @@ def compute(sample: ShapeSample, draft: Draft, jobs: int) -> None:
             harmonised_sites=sorted({site for each in fitted for site in each.design.sites}),
             left_in={name: why for each in fitted for name, why in each.left_in.items()},
         ),
+        map_test=map_test,
         unmatched=sorted(set(planned) - set(target.subjects)),
-        warnings=[*dict.fromkeys(sample.warnings), *sample.confound_warnings([each.left_in for each in fitted], folds)],
+        warnings=[
+            *dict.fromkeys([*sample.warnings, *map_warnings]),
+            *sample.confound_warnings([each.left_in for each in fitted], folds),
+        ],
         files=files,
     ).write(folder, draft)
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from adpipe.analyses.shape_tables import Fits
+from adpipe.analyses.surface_statistics import Fits
 from adpipe.config.shape import MatchingConfig
 from adpipe.datasets.records import file_label
 from adpipe.parallel import parallel_map

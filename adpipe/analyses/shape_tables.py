@@ -1,20 +1,15 @@
 """The tables of a shape analysis."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
 from adpipe.analyses.shape_folds import KEY, Experiment
-from adpipe.config import Config
+from adpipe.analyses.surface_statistics import Fits
 from adpipe.learning.by_dimension import usable_neighbours
 from adpipe.learning.scores import METRICS, compare, summarise
 from adpipe.learning.validation import Key, Validation, predictions_table, roc_table
-from adpipe.shape.surface_map import group_differences
-from adpipe.shape.templates import Fit, template_surface
-
-Fits = Mapping[str, Mapping[str, Fit]]
-"""By subject, and then by structure."""
 
 
 def _note(classifier: str, run: Validation, is_optimistic: bool) -> str:
@@ -56,19 +51,6 @@ def score_tables(run: Validation, experiments: Sequence[Experiment], published: 
         "predictions": predictions_table(run.results, KEY, run.target).drop(columns="fold"),
         "roc": roc_table(run.results, KEY),
     }
-
-
-def map_table(fits: Fits, structures: Sequence[str], y: np.ndarray, config: Config) -> pd.DataFrame:
-    """Test each vertex of each template. The correction is over all the structures at once."""
-    parts, heights_mm = [], []
-    for name in structures:
-        template, vertices = template_surface(name), np.array([fit[name].vertices for fit in fits.values()])
-        # Along the cohort's own normals: along the template's, a vertex that slides would seem to rise.
-        heights_mm.append(np.vecdot(vertices, template.with_vertices(vertices.mean(axis=0)).normals))
-        places = dict(zip(("x_mm", "y_mm", "z_mm"), template.vertices.T.round(2), strict=True))
-        parts.append(pd.DataFrame({"structure": name, "vertex": range(len(template.vertices)), **places}))
-    statistics = group_differences(np.hstack(heights_mm), y, permutations=config.shape.permutations, seed=config.seed)
-    return pd.concat(parts, ignore_index=True).assign(**statistics)
 
 
 def structures_table(fits: Fits, groups: np.ndarray) -> pd.DataFrame:

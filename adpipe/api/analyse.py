@@ -3,17 +3,24 @@
 import logging
 from collections.abc import Sequence
 
-from adpipe.analyses.analysis import CLASSIFY, COMPARE_SHAPES, Analysis
+from adpipe.analyses.analysis import CLASSIFY, COMPARE_SHAPES, STATISTICS, STATS_ANALYSES, Analysis
 from adpipe.api.preprocess import summarise
 from adpipe.config import Config
 from adpipe.datasets.records import some
 from adpipe.datasets.tasks import resolve_tasks
 from adpipe.errors import InputError
 from adpipe.study.layout import StudyFolder
+from adpipe.workflows.inventory import Inventory
 from adpipe.workflows.steps import SHAPE
 from adpipe.workflows.tables import write_tables
 
 log = logging.getLogger(__name__)
+
+
+def _with_companions(analysis: Analysis, inventory: Inventory, config: Config) -> list[Analysis]:
+    """List an analysis, and those that its command also runs on this study."""
+    companions = STATS_ANALYSES[1:] if analysis is STATISTICS else ()
+    return [analysis, *(each for each in companions if each.applies_to(inventory, config))]
 
 
 def analyse(analysis: Analysis, study: StudyFolder, config: Config, tasks: Sequence[str], jobs: int) -> list[str]:
@@ -21,7 +28,8 @@ def analyse(analysis: Analysis, study: StudyFolder, config: Config, tasks: Seque
     inventory = write_tables(study)
     if pending := [subject for subject, state in inventory.states.items() if state.status == "pending"]:
         log.warning("Left out, since they are not preprocessed yet: %s. `adpipe preprocess` does them.", some(pending))
-    return analysis.run(inventory, config, tasks=tasks, jobs=jobs)
+    analyses = _with_companions(analysis, inventory, config)
+    return [subject for each in analyses for subject in each.run(inventory, config, tasks=tasks, jobs=jobs)]
 
 
 def analyse_all(study: StudyFolder, config: Config, tasks: Sequence[str], jobs: int) -> list[str]:
@@ -31,6 +39,7 @@ def analyse_all(study: StudyFolder, config: Config, tasks: Sequence[str], jobs: 
     """
     inventory = write_tables(study)
     analyses = [each for each in (CLASSIFY, COMPARE_SHAPES) if each.applies_to(inventory, config)] or [CLASSIFY]
+    analyses += _with_companions(STATISTICS, inventory, config)
     failed, refusals = summarise(inventory), list[str]()
     for analysis in analyses:
         for task in resolve_tasks(inventory.table, tasks, config, min_group=0):
@@ -39,8 +48,13 @@ def analyse_all(study: StudyFolder, config: Config, tasks: Sequence[str], jobs: 
             except InputError as error:
                 if analysis is analyses[0]:
                     refusals += error.args
-                else:  # Shape needs larger groups than classification.
-                    log.warning("Shapes were not compared. %s", error)
+                else:  # The others ask more of a cohort: larger groups, or a design that can be estimated.
+                    lack = (
+                        "Shapes were not compared"
+                        if analysis is COMPARE_SHAPES
+                        else f"No {analysis.name} were computed"
+                    )
+                    log.warning("%s. %s", lack, error)
                     failed += [id for id, results in inventory.usable.items() if results.findings(SHAPE.name).faults]
     if refusals:
         raise InputError(*dict.fromkeys(refusals))

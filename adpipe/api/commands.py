@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import pandas as pd
 
-from adpipe.analyses.analysis import CLASSIFY, COMPARE_SHAPES, PATCHES, Analysis, stored_tasks
+from adpipe.analyses.analysis import CLASSIFY, COMPARE_SHAPES, PATCHES, STATISTICS, Analysis, stored_tasks
 from adpipe.api import cluster
 from adpipe.api.analyse import analyse, analyse_all
 from adpipe.api.migrations import read_inventory
@@ -125,7 +125,7 @@ def run(
     jobs: int | None = None,
     slurm: bool = False,
 ) -> Study:
-    """Preprocess, classify, and compare shapes where there are segmentations. What is up to date is skipped."""
+    """Preprocess, classify, compare shapes and test where the groups differ. What is up to date is skipped."""
     (folder, settings), jobs = open_study(study, config, overrides), jobs or usable_cpus()
     plan, notes = _read_input(input, folder, settings, add=add, tasks=listed(tasks))
     with working_on(folder, "run", jobs, shared=slurm, reports=not slurm):
@@ -212,6 +212,14 @@ def compare_shapes(
 ) -> Study:
     """Compare the groups' hippocampi and amygdalae by LDDMM, as `adpipe shape` does."""
     return _analyse(COMPARE_SHAPES, study, tasks, config, overrides, jobs, slurm)
+
+
+@_documented
+def stats(
+    study: Place, *, tasks: Names = (), config: Sources = (), overrides: Overrides = (), jobs: int | None = None
+) -> Study:
+    """Test where the groups differ, or a number has an effect, on maps, regions and surfaces, with corrected p."""
+    return _analyse(STATISTICS, study, tasks, config, overrides, jobs)
 
 
 def _require_current(model: Path) -> None:

@@ -111,6 +111,22 @@ def shape(**arguments: Any) -> int:
 
 
 @click.command()
+@options.group_analysis
+def stats(**arguments: Any) -> int:
+    """Test where the groups differ, with corrected p values.
+
+    One linear model, with covariates and site, is fitted to every map, regional table and surface.
+
+    \b
+    Examples:
+      adpipe stats study --task AD-vs-CN
+      adpipe stats study --task mmse --set stats.permutations=5000
+      adpipe stats study --set stats.interaction=sex
+    """
+    return _call("stats", **arguments)
+
+
+@click.command()
 @click.argument("model", type=options.PATH)
 @options.input_path
 @click.argument("out", type=options.FOLDER)
@@ -192,4 +208,17 @@ def cluster_job(study: Path, name: str, part: str, jobs: int) -> int:
     return len(run_job(study, name, part, int(os.environ.get("SLURM_ARRAY_TASK_ID", 0)), jobs))
 
 
-COMMANDS = (demo, run, preprocess, extract_patches, classify, shape, predict, exclude, report, bids_app, cluster_job)
+COMMANDS = (
+    demo,
+    run,
+    preprocess,
+    extract_patches,
+    classify,
+    shape,
+    stats,
+    predict,
+    exclude,
+    report,
+    bids_app,
+    cluster_job,
+)

@@ -8,6 +8,7 @@ from adpipe.config.execution import ExecutionConfig, SlurmConfig
 from adpipe.config.imaging import LongitudinalConfig, SegmentationConfig
 from adpipe.config.section import Section
 from adpipe.config.shape import ShapeConfig
+from adpipe.config.stats import StatsConfig
 
 
 class Config(Section):
@@ -24,5 +25,6 @@ class Config(Section):
     classify: ClassifyConfig = ClassifyConfig()
     validation: ValidationConfig = ValidationConfig()
     shape: ShapeConfig = ShapeConfig()
+    stats: StatsConfig = StatsConfig()
     execution: ExecutionConfig = ExecutionConfig()
     slurm: SlurmConfig = SlurmConfig()

@@ -69,7 +69,7 @@ class ShapeConfig(Section):
     """Of the cross-validation, each with a new split."""
 
     permutations: int = Field(default=5000, ge=100)
-    """Of the groups, to correct the surface map for multiple comparisons."""
+    """To correct the surface map, shape_map.tsv, for multiple comparisons."""
 
     paper_tables: bool = False
     """Also write Feng's Table 2 and section 3.1. They pick the best dimension on the test folds, which is optimistic;

@@ -49,6 +49,10 @@ class Design:
     def _site_codes(self) -> np.ndarray:
         return pd.factorize(self.sites, sort=True)[0]
 
+    @property
+    def moderator_columns(self) -> list[str]:
+        return [] if self.moderator is None else list(_encode(self.moderator))
+
     def model(self, test: str = MAIN) -> LinearModel:
         tested = [self.columns.columns.get_loc(name) for name in self.tests[test]]
         return LinearModel(self.columns.to_numpy(float), tested, self._site_codes)

@@ -6,7 +6,6 @@ from typing import Any
 
 import nibabel as nib
 import numpy as np
-import pandas as pd
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LightSource, LinearSegmentedColormap, Normalize
 from matplotlib.figure import Figure
@@ -14,10 +13,12 @@ from mpl_toolkits.mplot3d.art3d import Poly3DCollection
 
 from adpipe.atlases.template import MAP_GRID, load_brain_mask, load_head
 from adpipe.geometry.sampling import resample
+from adpipe.geometry.volume import Volume
 from adpipe.report import words
 from adpipe.report.charts import WIDTH_INCHES
 from adpipe.report.colours import DIVERGING
 from adpipe.shape.templates import template_surface
+from adpipe.study.files import read_table
 
 _LEVELS_MM = (-30, -16, 0, 16, 32, 50)  # From the hippocampi to the upper parietal lobes.
 _VIEWS = {"From above": (90, -90, "LR"), "From below": (-90, 90, "RL")}
@@ -25,12 +26,17 @@ _VIEWS = {"From above": (90, -90, "LR"), "From below": (-90, 90, "RL")}
 _INWARDS_MM, _FORWARDS_MM = 9, 13  # The two sides come closer, and each amygdala moves off its hippocampus's head.
 
 
+def template_brain() -> Volume:
+    """Give the template without its skull, on the grid of the maps."""
+    head = load_head()
+    return resample(head.with_data(head.data * resample(load_brain_mask(), head.grid).data), MAP_GRID)
+
+
 def draw_frequency(maps: Mapping[str, Path]) -> Figure:
     """Show a row of axial slices for each kind of map. One of them goes through the place most often selected."""
     from nilearn.plotting import plot_stat_map  # It takes a second to import, which the surfaces do without.
 
-    figure, brain = Figure((WIDTH_INCHES, 2.8 * len(maps)), facecolor="black"), load_head()
-    brain = resample(brain.with_data(brain.data * resample(load_brain_mask(), brain.grid).data), MAP_GRID)
+    figure, brain = Figure((WIDTH_INCHES, 2.8 * len(maps)), facecolor="black"), template_brain()
     for axes, (source, path) in zip(figure.subplots(len(maps), squeeze=False)[:, 0], maps.items(), strict=True):
         shares, levels_mm = nib.Nifti1Image.from_filename(path).get_fdata(), np.array(_LEVELS_MM)
         name = words.capital(words.features(source))
@@ -57,23 +63,28 @@ def draw_frequency(maps: Mapping[str, Path]) -> Figure:
     return figure
 
 
-def draw_surfaces(path: Path, groups: Sequence[str]) -> Figure:
-    """Show shape_map.tsv's difference everywhere, and then only where it survives correction."""
-    table, triangles, corners = pd.read_table(path), [], []
+def draw_surfaces(path: Path, label: str, alpha: float, columns: Sequence[str], term: str | None = None) -> Figure:
+    """Show a table of vertices' effect everywhere, and then only where it survives correction.
+
+    ``columns`` names the effect in mm and the corrected p. ``term`` picks the rows, in a table of several.
+    """
+    table, triangles, corners = read_table(path, text=["term"]), [], []
+    table = table[table["term"] == term].reset_index() if term else table
+    effect_mm, p = (table[name] for name in columns)
     for name, rows in table.groupby("structure", sort=False):
         mesh = template_surface(name)
         shift_mm = [_INWARDS_MM * (1 if "left" in name else -1), _FORWARDS_MM * ("amygdala" in name), 0]
         triangles.append((mesh.vertices + shift_mm)[mesh.faces])
         corners.append(rows.index.to_numpy()[mesh.faces])
-    triangles_mm, reach_mm = np.vstack(triangles), max(np.ceil(5 * table["difference_mm"].abs().max()) / 5, 0.2)
+    triangles_mm, reach_mm = np.vstack(triangles), max(np.ceil(5 * effect_mm.abs().max()) / 5, 0.2)
     low, high = triangles_mm.min(axis=(0, 1)), triangles_mm.max(axis=(0, 1))
     scale = ScalarMappable(Normalize(-reach_mm, reach_mm), LinearSegmentedColormap.from_list("", DIVERGING))
-    figure, limits = (
+    figure, halves = (
         Figure((WIDTH_INCHES, 3.8)),
-        {"The difference": np.inf, f"Where corrected p < {words.ALPHA}": words.ALPHA},
+        {"Everywhere": True, f"Where corrected p < {alpha:g}": p < alpha},
     )
-    for half, (title, limit) in enumerate(limits.items()):
-        shown_mm = table["difference_mm"].where(table["p_corrected"] < limit, 0).to_numpy()
+    for half, (title, is_shown) in enumerate(halves.items()):
+        shown_mm = np.where(is_shown, effect_mm, 0)
         colours = scale.to_rgba(shown_mm[np.vstack(corners)].mean(axis=1))
         figure.text(0.25 + half / 2, 0.97, title, ha="center", weight="bold")
         for column, (view, (elevation, azimuth, sides)) in enumerate(_VIEWS.items(), 2 * half):
@@ -89,6 +100,6 @@ def draw_surfaces(path: Path, groups: Sequence[str]) -> Figure:
             figure.text((column + 0.5) / 4, 0.21, view, ha="center")
             for side, offset in zip(sides, (0.15, 0.85), strict=True):
                 figure.text((column + offset) / 4, 0.21, side, ha="center", weight="bold")
-    label = " minus ".join(words.shortened(group, 20) for group in groups) + ", mm; below 0 is inward"
+    label += ", mm; below 0 is inward"
     figure.colorbar(scale, figure.add_axes((0.35, 0.13, 0.3, 0.035)), orientation="horizontal", label=label)
     return figure

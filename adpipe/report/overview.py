@@ -7,9 +7,9 @@ from typing import Any
 from markupsafe import Markup
 
 from adpipe.analyses import predictions
-from adpipe.analyses.analysis import ANALYSES, CLASSIFY, COMPARE_SHAPES, PATCHES, stored_tasks
+from adpipe.analyses.analysis import ANALYSES, CLASSIFY, COMPARE_SHAPES, PATCHES, STATISTICS, stored_tasks
 from adpipe.analyses.results import AppliedModel
-from adpipe.report import classification, quality, shapes
+from adpipe.report import classification, quality, shapes, statistics
 from adpipe.report.citations import Citations
 from adpipe.report.predictions import write_prediction_pages
 from adpipe.report.site import Site, as_rows
@@ -22,6 +22,7 @@ _VIEWS = {
     PATCHES.name: classification.pool_view,
     CLASSIFY.name: classification.classification_view,
     COMPARE_SHAPES.name: shapes.shape_view,
+    STATISTICS.name: statistics.statistics_view,
 }
 
 

@@ -67,13 +67,14 @@ def _figures(site: Site, folder: Path, summary: ShapeComparison, shown: list[Row
         for row in where(shown, structure="all")
     ]
     panels = _error_panels(read_rows(folder / "shape_curves.tsv"), best["method"])
-    surface_shows = [file_digest(folder / "shape_map.tsv"), groups]
+    path = folder / "shape_map.tsv"
+    surface = " minus ".join(words.shortened(group, 20) for group in groups), ALPHA, ("difference_mm", "p_corrected")
     return {
         "accuracy": site.figure(f"{prefix}_accuracy", "charts:draw_intervals", intervals),
         "roc": site.figure(f"{prefix}_roc", "charts:draw_roc", [("All structures", curves)]),
         "errors": site.figure(f"{prefix}_errors", "charts:draw_errors", panels, notes=[_LOWEST_POINT]),
         "map": site.figure(
-            f"{prefix}_map", "group_maps:draw_surfaces", folder / "shape_map.tsv", groups, shows=surface_shows
+            f"{prefix}_map", "group_maps:draw_surfaces", path, *surface, shows=[file_digest(path), surface]
         ),
     }
 

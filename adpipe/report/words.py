@@ -16,6 +16,7 @@ ALPHA = 0.05
 MISSING = "\N{EN DASH}"
 SIMULATED = "Simulated cohort: this says nothing about any disease."
 OPTIMISTIC = "Published protocol: optimistic, since test subjects helped to choose the features."
+CORRECTIONS = {"tfce": "by threshold-free cluster enhancement", "peak": "by peak"}
 
 _NAMES = {
     "knn": "1-NN",
@@ -52,6 +53,13 @@ def features(feature_set: str) -> str:
     return " + ".join(FEATURES[source].title for source in sources_of(feature_set))
 
 
+def measure(code: str, kind: str) -> str:
+    """Name a map, the surfaces or a regional table. A supplied map's regions are filed under the map's name."""
+    if code not in FEATURES:
+        return code.replace("_", " ")
+    return FEATURES[code].title + " by region" * (kind == "regions")
+
+
 def covariate(column: str) -> str:
     return _COVARIATES.get(column, column)
 
@@ -73,6 +81,11 @@ def listed(items: Iterable[object]) -> str:
 
 def number(value: float | None, digits: int = 2) -> str:
     return MISSING if value is None else f"{round(value, digits) + 0:,.{digits}f}"
+
+
+def significant(value: float) -> str:
+    """Format a value of unknown scale to three digits, or as a whole number."""
+    return number(value, 0) if abs(value) >= 100 else f"{value:#.3g}"
 
 
 def percent(share: float | None, digits: int = 1) -> str:

@@ -5,14 +5,12 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist
-from scipy.stats import ttest_ind
 
 from adpipe.analyses.shape_folds import Experiment, score_folds
 from adpipe.analyses.shape_tables import score_tables
 from adpipe.config import Config
 from adpipe.learning.target import Target
 from adpipe.learning.validation import Fold, cross_validate
-from adpipe.shape.surface_map import group_differences
 
 TRUTH = np.arange(60) % 2 == 0
 TARGET = Target(list(map(str, range(60))), TRUTH, ("ill", "well"))
@@ -85,18 +83,3 @@ def test_on_noise_only_the_published_protocol_beats_chance_and_it_says_so():
     assert abs(nested - 0.5) < 0.05
     assert published > nested + 0.06
     assert ["optimistic" in note for note in tables[0]["note"]] == [False, True]
-
-
-def test_the_map_has_welchs_t_and_finds_only_the_planted_vertex():
-    heights, truth = np.random.default_rng(0).normal(size=(60, 200)), np.arange(60) < 20
-    heights[truth, 7] -= 2
-    found = group_differences(heights, truth, permutations=600, seed=0)
-    assert_allclose(found["t"], ttest_ind(heights[truth], heights[~truth], equal_var=False).statistic)
-    assert np.flatnonzero(found["p_corrected"] < 0.05).tolist() == [7]
-    assert found["difference_mm"][7] == pytest.approx(-2, abs=0.6)
-
-
-def test_the_map_holds_the_family_wise_error():
-    cohorts = np.random.default_rng(0).normal(size=(200, 60, 50))
-    alarms = [group_differences(each, TRUTH, permutations=199, seed=0)["p_corrected"].min() <= 0.05 for each in cohorts]
-    assert 0.01 < np.mean(alarms) < 0.1

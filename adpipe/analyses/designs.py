@@ -1,0 +1,161 @@
+"""The linear model of one measure: who is in it, its columns, and what a reader should be warned of."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from adpipe.analyses.analysis import STATISTICS, covariates_in_use
+from adpipe.analyses.results import FittedDesign
+from adpipe.analyses.sample import Sample, choose_target
+from adpipe.config import Config
+from adpipe.datasets.records import by_reason, some
+from adpipe.datasets.tasks import Task, task_groups
+from adpipe.errors import InputError
+from adpipe.inference.design import MAIN, Design, Outcome, build_design
+from adpipe.inference.linear_model import Estimates
+from adpipe.inference.permutation import smallest_p
+from adpipe.workflows.inventory import Inventory
+
+_MAX_INFLATION = 4  # Beyond it, the covariates have more than doubled the width of the effect's interval.
+# The pooled variance understates a small group's error. Past these, false findings pass twice their nominal rate.
+_UNEQUAL_SIZE, _UNEQUAL_VARIANCE = 1.5, 1.3
+_PLACES_FOR_VARIANCE = 1000  # Enough for a median.
+_REMEDY = (
+    "Name the covariates to keep with --set features.confounds.covariates=age,sex; leave out the site with --set "
+    "features.confounds.harmonise_sites=false; or choose another task."
+)
+
+
+@dataclass(eq=False)
+class Modelled(Sample):
+    """The subjects who have one measure and all its covariates, and their design."""
+
+    design: Design
+
+    def fitted(self) -> FittedDesign:
+        design = self.design
+        return FittedDesign(
+            counts=self.target.counts,
+            subjects=len(design.sites),
+            covariates=design.covariates,
+            sites=design.sites.nunique(),
+            interaction=None if design.moderator is None else str(design.moderator.name),
+            terms=design.tests,
+            freedom=design.model().freedom,
+            smallest_p=design.smallest_p,
+            left_out=self.left_out,
+        )
+
+    def check_variances(self, name: str, values: np.ndarray, places: np.ndarray) -> None:
+        """Warn if a small group varies more than the others, which makes any pooled test find too much."""
+        counts, places = self.target.counts, places[:: 1 + len(places) // _PLACES_FOR_VARIANCE]
+        squares = (self.design.adjusted(values[:, places]) - values[:, places].mean(axis=0)) ** 2
+        for group in (group for group in counts if _UNEQUAL_SIZE * counts[group] < max(counts.values())):
+            inside = (self.design.outcome.values == group).to_numpy()
+            own, others = (squares[each].sum(axis=0) / (each.sum() - 1) for each in (inside, ~inside))
+            if (ratio := np.median(own / np.maximum(others, 1e-30))) > _UNEQUAL_VARIANCE:
+                self.warnings.append(
+                    f"In {name}, {group} is a small group whose variance is {ratio:.1f} times the others'. The test "
+                    "assumes equal variances, so its p values are too small. Groups of like size do not suffer so."
+                )
+
+
+def _covariate_names(features: Sequence[str], task: Task, config: Config, interaction: str | None) -> list[str]:
+    confounds = config.features.confounds
+    names = [*confounds.covariates, *covariates_in_use(features, config)] if confounds.remove else []
+    names = [name for name in names if name != task.column and (name != "site" or confounds.harmonise_sites)]
+    if interaction == task.column:
+        raise InputError(f"stats.interaction is {interaction}, which the task {task.name} tests. Name a covariate.")
+    return list(dict.fromkeys([*names, *filter(None, [interaction])]))
+
+
+def _read_covariates(table: pd.DataFrame, names: Sequence[str], config: Config) -> tuple[pd.DataFrame, dict[str, str]]:
+    """Give the columns that anybody has, as numbers where most are, and say what each incomplete subject lacks."""
+    covariates, lacking = pd.DataFrame(index=table.index), dict[str, list[str]]()
+    for name in (name for name in names if name in table and table[name].notna().any()):
+        numbers, no_number = task_groups(table, Task(name, column=name), config.cohort)
+        is_number = name not in ("sex", "site") and len(numbers) > table[name].count() / 2
+        covariates[name] = numbers if is_number else table[name]
+        for subject in covariates.index[covariates[name].isna()]:
+            lacking.setdefault(subject, []).append(no_number.get(subject, f"no {name}"))
+    return covariates, {subject: " and ".join(reasons) for subject, reasons in lacking.items()}
+
+
+def _too_few(least: float, config: Config) -> list[str]:
+    if least < config.stats.alpha:
+        return []
+    return [
+        f"There are too few subjects to reach p < {config.stats.alpha:g} by permutation: however large the effect, "
+        f"shuffling them within their sites gives no p under {least:.2g}. Add subjects."
+    ]
+
+
+def plan_model(
+    inventory: Inventory,
+    task: Task,
+    config: Config,
+    features: list[str],
+    missing: Mapping[str, str],
+    *,
+    interaction: str | None,
+) -> Modelled:
+    """Choose the subjects and the design for a measure that rests on ``features``, or refuse.
+
+    ``missing`` says why a subject lacks the measure. Those without a covariate are left out too, and so are all but
+    one of each family: permutation needs independent subjects.
+    """
+    names, usual = _covariate_names(features, task, config, interaction), covariates_in_use(features, Config())
+    optional = {*usual, *Config().features.confounds.covariates}
+    everybody, least = inventory.table.set_index("subject"), STATISTICS.min_group(config)
+    members = choose_target(inventory.table, task, config, min_group=least, missing=missing)[0].subjects
+    covariates, lacking = _read_covariates(everybody.loc[members], names, config)
+    if unknown := [name for name in names if name not in covariates and (name not in optional or name == interaction)]:
+        raise InputError(
+            f"No subject of {task.name} has a value of {some(unknown)}, so that cannot be in the design. "
+            f"The columns of subjects.tsv: {some(everybody.dropna(axis=1, how='all'), 60)}."
+        )
+    target, left_out = choose_target(inventory.table, task, config, min_group=least, missing={**missing, **lacking})
+    if target.families is not None:
+        first = pd.Series(target.subjects, target.subjects).groupby(target.families).transform("first")
+        relatives = {subject: f"is not independent of {kept}" for subject, kept in first.items() if subject != kept}
+        target, left_out = choose_target(inventory.table, task, config, min_group=least, missing=left_out | relatives)
+
+    outcome = Outcome(task.column, pd.Series(target.labels(target.y), target.subjects), task.groups)
+    try:
+        design = build_design(outcome, covariates.loc[target.subjects], interaction=interaction, optional=optional)
+    except InputError as error:
+        least_p = smallest_p(outcome.values.to_numpy(), np.zeros(len(target.y)), is_number=not task.groups)
+        causes = f"{task.name}: {error} {_REMEDY}", *_too_few(least_p, config)
+        raise InputError(*causes, *(f"  Left out: {line}" for line in by_reason(lacking))) from error
+    warnings = _too_few(design.smallest_p, config)
+    warnings += [f"{name} follows from the other covariates, so it needs no column." for name in design.redundant]
+    if design.inflation > _MAX_INFLATION:
+        others = some([*design.covariates, *["site"] * (design.sites.nunique() > 1)])
+        warnings.append(
+            f"{task.column} goes so closely with the covariates ({others}) that its effect is "
+            f"{np.sqrt(design.inflation):.1f} times less precise than without them. {_REMEDY}"
+        )
+    modelled = Modelled(inventory, task, config, features, target, left_out, [], design)
+    # Classification's notes on covariates do not hold here, where nobody is given an average.
+    modelled.warnings = [*warnings, *(each for name in features for each in modelled.origin_warnings(name))]
+    return modelled
+
+
+def effect_sizes(design: Design, test: str, estimates: Estimates) -> tuple[str, np.ndarray]:
+    """Name and give the (terms, places) effect size: Cohen's d between groups, and otherwise the partial r."""
+    if design.outcome.groups and test == MAIN:
+        return "cohens_d", estimates.cohens_d
+    return "partial_r", estimates.partial_r
+
+
+def effects_table(design: Design, test: str, estimates: Estimates, places: pd.DataFrame) -> pd.DataFrame:
+    """Tabulate each term of a test at each place. ``places`` has a row for each, whose columns are repeated."""
+    (kind, sizes), terms, parts = effect_sizes(design, test, estimates), design.tests[test], []
+    for index, term in enumerate(terms):
+        effect, margin = estimates.effect[index], estimates.margin[index]
+        columns = {"test": test, "term": term, "effect": effect, "effect_low": effect - margin}
+        columns |= {"effect_high": effect + margin, "effect_size": sizes[index], "effect_size_kind": kind}
+        parts.append(places.assign(**columns, t=estimates.t[index], f=estimates.statistic**2))
+    return pd.concat(parts)
