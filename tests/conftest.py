@@ -100,6 +100,7 @@ def adpipe():
 def quick():
     """Options that make an analysis take a second."""
     settings = "validation.repeats=1 features.patches.widths=11 shape.repeats=1 shape.structures=amygdala_left"
+    settings += " stats.permutations=20 stats.region_permutations=20"
     return [f"--set={setting}" for setting in settings.split()]
 
 

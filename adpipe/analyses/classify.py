@@ -1,6 +1,5 @@
 """`adpipe classify`: validation, the final model, and the files that hold them."""
 
-import numpy as np
 import pandas as pd
 
 from adpipe.analyses import patches, protocols
@@ -17,6 +16,7 @@ from adpipe.config.analysis import fullest
 from adpipe.datasets.records import some
 from adpipe.datasets.tasks import Task
 from adpipe.errors import InputError
+from adpipe.features.maps import ODD_SCALE, has_odd_scale
 from adpipe.features.model import fit_classifier
 from adpipe.features.model_file import Model, describe_training, save_model
 from adpipe.features.selection import select
@@ -29,7 +29,6 @@ from adpipe.study.store import Draft
 from adpipe.workflows.inventory import Inventory
 
 MODEL_FILE = "model.adpipe"
-_ODD_SCALE = 3  # No brain has three times, or a third of, the usual grey matter.
 
 
 def plan(inventory: Inventory, task: Task, config: Config) -> Sample:
@@ -58,12 +57,11 @@ def _scale_warnings(data: Measurements) -> list[str]:
     """Warn of a map stored as 0 to 255 among maps of 0 to 1, which swamps every t-test."""
     if "gm" not in data.regions or (totals := data.regions["gm"].sum(axis=1)).min() < 0:  # Signed maps have no scale.
         return []
-    typical = np.median(totals)
-    odd = data.covariates.index[(totals > _ODD_SCALE * typical) | (totals < typical / _ODD_SCALE)]
+    odd = data.covariates.index[has_odd_scale(totals)]
     if odd.empty:
         return []
     return [
-        f"The gm map of {some(odd)} is over {_ODD_SCALE} times as bright or as dark as most, which can spoil the whole "
+        f"The gm map of {some(odd)} is over {ODD_SCALE} times as bright or as dark as most, which can spoil the whole "
         "result. Give all maps in the same units, or use `adpipe exclude`."
     ]
 

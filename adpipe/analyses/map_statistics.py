@@ -10,7 +10,7 @@ from adpipe.analyses.designs import Modelled, effect_sizes
 from adpipe.atlases.atlas import cerebra
 from adpipe.atlases.template import MAP_GRID, load_brain_mask
 from adpipe.config.stats import StatsConfig
-from adpipe.features.maps import analysis_mask
+from adpipe.features.maps import ODD_SCALE, analysis_mask, has_odd_scale
 from adpipe.features.sets import FeatureSet
 from adpipe.geometry.sampling import resample
 from adpipe.geometry.volume import Volume, move
@@ -41,28 +41,33 @@ def _as_volume(values: np.ndarray, places: np.ndarray, outside: float = 0) -> Vo
     return Volume(data, MAP_GRID)
 
 
-def choose_voxels(feature: str, values: np.ndarray, config: StatsConfig) -> tuple[np.ndarray, np.ndarray]:
+def choose_voxels(feature: str, values: np.ndarray, config: StatsConfig) -> tuple[np.ndarray, dict[int, str]]:
     """Choose the columns of (subjects, voxels) values to test. The outcome has no say, so permutation stays valid.
 
     Tissue is tested where there is some, and change inside the brain. Zeros beyond the box that holds a subject's
-    values are no data: also returned is whether each subject covers enough of the voxels to take part.
+    values are no data: a voxel must lie in everybody's box. Also returned, by row, is why a map cannot take part.
     """
+    noun, unfit = FEATURES[feature].noun, dict[int, str]()
     if FEATURES[feature].is_change:
         wanted = resample(load_brain_mask(), MAP_GRID, nearest=True).data[analysis_mask()] > 0
     else:
         mean = abs(values.mean(axis=0, dtype=float))
         wanted = mean > config.min_mean_share * mean.max()
+        odd = np.flatnonzero(
+            has_odd_scale(np.array([abs(row).sum() / max(np.count_nonzero(row), 1) for row in values]))
+        )
+        unfit = dict.fromkeys(odd.tolist(), f"their {noun} is over {ODD_SCALE} times as bright or as dark as most")
     wanted &= np.ptp(values, axis=0) > 0
-    voxels, shared, covers = np.array(np.nonzero(analysis_mask()), "u1"), wanted.copy(), []
-    for row in values:
+    voxels, shared = np.array(np.nonzero(analysis_mask()), "u1"), wanted.copy()
+    for index, row in enumerate(() if unfit else values):  # A map in other units has spoilt the mean.
         box, filled = wanted.copy(), row != 0
         for along in voxels:
             ends = along[filled]
             box &= (along >= ends.min(initial=255)) & (along <= ends.max(initial=0))
-        covers.append(box.sum() >= _MIN_COVERAGE * wanted.sum())
-        if covers[-1]:
-            shared &= box
-    return np.flatnonzero(shared), np.array(covers)
+        shared &= box
+        if box.sum() < _MIN_COVERAGE * wanted.sum():
+            unfit[index] = f"their {noun} covers less of the brain than the others'"
+    return np.flatnonzero(shared), unfit
 
 
 def regional_values(feature: str, regions: FeatureSet, places: np.ndarray) -> pd.DataFrame:

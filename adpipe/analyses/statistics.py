@@ -63,10 +63,10 @@ class Measures:
         log.info("%s: corrected statistics on %s.", self.task.name, some(each.name for each in self.tested))
 
 
-def _plan_map(inventory: Inventory, task: Task, config: Config, name: str, partial_maps: dict[str, str]) -> Measure:
+def _plan_map(inventory: Inventory, task: Task, config: Config, name: str, left_out: dict[str, str]) -> Measure:
     modulated, noun = config.features.maps.modulated, FEATURES[name].noun
     missing = {id: f"has no {noun}" for id, each in inventory.usable.items() if not each.feature_file(name, modulated)}
-    modelled = plan_model(inventory, task, config, [name], missing | partial_maps, interaction=config.stats.interaction)
+    modelled = plan_model(inventory, task, config, [name], missing | left_out, interaction=config.stats.interaction)
     return Measure(name, "map", modelled)
 
 
@@ -129,15 +129,14 @@ def _test_map(measure: Measure, jobs: int) -> tuple[map_statistics.MapResult, pd
     inventory, subjects = modelled.inventory, modelled.target.subjects
     with measurements(modelled, jobs=jobs) as data:
         values, regions = data.sets[name].values, data.sets[name].regions
-        places, covers = map_statistics.choose_voxels(name, values, modelled.config.stats)
-        if covers.all():
+        places, unfit = map_statistics.choose_voxels(name, values, modelled.config.stats)
+        if not unfit:
             if not len(places):
                 raise InputError(f"No voxel of {name} both holds tissue and differs between subjects. Check the maps.")
             supplied = any(inventory.subjects[subject].lineage(name)[0].role == "import" for subject in subjects)
             table = map_statistics.regional_values(name, regions, places) if supplied and regions else None
             return map_statistics.analyse_map(modelled, name, values, places, jobs), table
-    why = f"their {FEATURES[name].noun} covers less of the brain than the others'"
-    left_out = modelled.left_out | dict.fromkeys(np.array(subjects)[~covers].tolist(), why)
+    left_out = modelled.left_out | {subjects[row]: why for row, why in unfit.items()}
     measure.modelled = _plan_map(inventory, modelled.task, modelled.config, name, left_out).modelled
     return _test_map(measure, jobs)
 
@@ -149,7 +148,7 @@ def _rounded(table: pd.DataFrame) -> pd.DataFrame:
 
 def compute(measures: Measures, draft: Draft, jobs: int) -> None:
     config, folder, tables, tested = measures.config, measures.folder, dict[str, pd.DataFrame](), []
-    clusters, peaks, regions, images = [], [], [], []
+    clusters, peaks, regions, files = [], [], [], []
     for measure in measures.tested:
         name = measure.name
         if measure.kind == "map":
@@ -157,8 +156,8 @@ def compute(measures: Measures, draft: Draft, jobs: int) -> None:
             clusters += result.clusters
             peaks += result.peaks
             for stem, image in result.images.items():
-                images.append(f"stats/{stem}.nii.gz")
-                write_image(image, draft(folder / images[-1]))
+                files.append(f"stats/{stem}.nii.gz")
+                write_image(image, draft(folder / files[-1]))
             places = int(result.images[f"{name}_mask"].data.sum())
         elif measure.kind == "surfaces":
             fits = load_fits(measures.inventory, measure.modelled.target.subjects, measure.structures)
@@ -172,7 +171,7 @@ def compute(measures: Measures, draft: Draft, jobs: int) -> None:
             tested.append(Tested(name=name, kind="regions", places=table["region"].nunique(), design=fitted))
         columns = design.columns.assign(site=design.sites) if fitted.sites > 1 else design.columns
         write_table(columns.reset_index(names="subject"), draft(folder / f"stats/{name}_design.tsv"))
-        images.append(f"stats/{name}_design.tsv")
+        files.append(f"stats/{name}_design.tsv")
     tables = {
         "clusters": pd.DataFrame(clusters, columns=map_statistics.CLUSTER_COLUMNS),
         "peak_values": pd.concat(peaks) if peaks else pd.DataFrame(columns=map_statistics.PEAK_COLUMNS),
@@ -186,7 +185,7 @@ def compute(measures: Measures, draft: Draft, jobs: int) -> None:
         tested=tested,
         settings=settings_of(config, ("seed", "stats", "features.maps")),
         warnings=list(dict.fromkeys([*measures.refusals, *warnings])),
-        files=[*(f"{name}.tsv" for name in tables), *images],
+        files=[*(f"{name}.tsv" for name in tables), *files],
     ).write(folder, draft)
 
 

@@ -18,7 +18,7 @@ from adpipe.study.store import Draft, Result, Store
 
 log = logging.getLogger(__name__)
 
-DEMO_SETTINGS = ("validation.repeats=20",)
+DEMO_SETTINGS = ("validation.repeats=20", "stats.permutations=200")
 PEOPLE_PER_GROUP = 8
 _GROUPS = {  # At the baseline, then each year.
     "atrophy": (Atrophy(-0.3, 0.3), Atrophy(-0.06, 0.1)),

@@ -12,6 +12,7 @@ from adpipe.geometry.files import load_volume
 from adpipe.geometry.sampling import FWHM_PER_SIGMA, inside, resample, smooth
 from adpipe.geometry.volume import Grid, Volume
 
+ODD_SCALE = 3  # No brain has three times, or a third of, the usual grey matter.
 _MARGIN_VOXELS = 2  # Other MNI templates differ from ours by a few millimetres.
 _MIN_COVERAGE = 0.5  # A header that has lost its origin leaves about an eighth of the brain inside.
 
@@ -44,6 +45,12 @@ def load_map(path: Path) -> Volume:
     require_coverage(volume.grid, path)
     missing_width_mm = np.sqrt(np.maximum(MAP_GRID.spacing_mm**2 - volume.grid.spacing_mm**2, 0).round(3))
     return resample(smooth(volume, missing_width_mm / FWHM_PER_SIGMA), MAP_GRID, fill=0)  # Finer voxels would alias.
+
+
+def has_odd_scale(totals: np.ndarray) -> np.ndarray:
+    """Flag the subjects whose total of a tissue map shows that it is in other units than most."""
+    typical = np.median(totals)
+    return (totals > ODD_SCALE * typical) | (totals < typical / ODD_SCALE)
 
 
 def as_row(volume: Volume, fwhm_mm: float) -> np.ndarray:

@@ -27,16 +27,16 @@ _INWARDS_MM, _FORWARDS_MM = 9, 13  # The two sides come closer, and each amygdal
 
 
 def template_brain() -> Volume:
-    """Give the template without its skull, on the grid of the maps."""
+    """Give the template without its skull."""
     head = load_head()
-    return resample(head.with_data(head.data * resample(load_brain_mask(), head.grid).data), MAP_GRID)
+    return head.with_data(head.data * resample(load_brain_mask(), head.grid).data)
 
 
 def draw_frequency(maps: Mapping[str, Path]) -> Figure:
     """Show a row of axial slices for each kind of map. One of them goes through the place most often selected."""
     from nilearn.plotting import plot_stat_map  # It takes a second to import, which the surfaces do without.
 
-    figure, brain = Figure((WIDTH_INCHES, 2.8 * len(maps)), facecolor="black"), template_brain()
+    figure, brain = Figure((WIDTH_INCHES, 2.8 * len(maps)), facecolor="black"), resample(template_brain(), MAP_GRID)
     for axes, (source, path) in zip(figure.subplots(len(maps), squeeze=False)[:, 0], maps.items(), strict=True):
         shares, levels_mm = nib.Nifti1Image.from_filename(path).get_fdata(), np.array(_LEVELS_MM)
         name = words.capital(words.features(source))

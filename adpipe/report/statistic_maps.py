@@ -8,7 +8,7 @@ from typing import Any
 import nibabel as nib
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from nilearn.plotting import plot_glass_brain, plot_stat_map
 from pandas import DataFrame
@@ -17,13 +17,13 @@ from pandas.api.types import is_numeric_dtype
 from adpipe.atlases.template import MAP_GRID
 from adpipe.report import words
 from adpipe.report.charts import WIDTH_INCHES
-from adpipe.report.colours import BLUE, GREEN, INK, ORANGE, PURPLE, VERMILION
+from adpipe.report.colours import BLUE, GREEN, INK, ORANGE, PURPLE, VERMILION, Scale
 from adpipe.report.group_maps import template_brain
 from adpipe.report.words import Row
 from adpipe.study.files import read_table
 
 # Strong colours throughout, so that no finding fades into a grey brain or a white page.
-_LESS, _MORE = ("#0b2a7a", "#1f6fd0", "#7fdcff"), ("#ffe066", "#f07818", "#9c1c00")
+_LESS, _MORE = ("#0b2a7a", "#1f6fd0", "#5cc8f5"), ("#ffc933", "#f07818", "#9c1c00")
 _COLOURS = (VERMILION, BLUE, GREEN, PURPLE, ORANGE, INK)
 _LEVELS = 6
 
@@ -33,9 +33,12 @@ def _corrected(statistic: Path, p: Path, shown: Row) -> tuple[nib.Nifti1Image, d
     values, p_values = (nib.Nifti1Image.from_filename(path).get_fdata() for path in (statistic, p))
     values = values * (p_values < np.float32(shown["alpha"]))
     reach, is_signed = np.ceil(np.abs(values).max()), shown["label"] == "t"
-    colours = LinearSegmentedColormap.from_list("", [*_LESS, *_MORE] if is_signed else _MORE)
-    look = {"cmap": colours, "vmin": -reach * is_signed, "vmax": reach, "symmetric_cbar": is_signed}
-    look |= {"threshold": 0.999 * abs(values[values != 0]).min(), "cbar_tick_format": "%.1f", "radiological": False}
+    least, lowest = 0.999 * np.abs(values[values != 0]).min(), -reach * is_signed
+    levels = np.linspace(lowest, reach, 256)  # The colours are spent on the range that is shown.
+    less, more = Scale(_LESS, -reach, -least, "")(levels), Scale(_MORE, least, reach, "")(levels)
+    colours = ListedColormap(np.where(levels[:, None] < 0, less, more) / 255)
+    look = {"cmap": colours, "vmin": lowest, "vmax": reach, "symmetric_cbar": is_signed}
+    look |= {"threshold": least, "cbar_tick_format": "%.1f", "radiological": False}
     return nib.Nifti1Image(values, MAP_GRID.affine), look
 
 

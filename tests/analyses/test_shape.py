@@ -102,6 +102,35 @@ def test_a_dent_is_classified_and_located_while_volume_stays_at_chance(analysed)
     assert peak["p_corrected"] < 0.05
 
 
+def test_stats_tests_the_surfaces_with_the_shape_maps_model_and_takes_a_number(study):
+    manifest = read_table(study.root / "inputs/m.tsv")
+    ill = (manifest["diagnosis"] == "dent").to_numpy()
+    manifest = manifest.assign(
+        age=np.random.default_rng(0).normal(70 + 3 * ill, 5), score=30 - 9 * ill - manifest.index % 3
+    )
+    adpipe.preprocess(write_table(manifest, study.root / "inputs/m.tsv"), study.root, jobs=1)
+    before = table(study, "map")
+    analyse(study, settings())
+    done = adpipe.stats(study.root, tasks=["dent-vs-CN", "score"], **settings("stats.permutations=200"), jobs=1)
+    assert list(table(study, "map")) == list(before) and not np.allclose(table(study, "map")["t"], before["t"])
+    assert_allclose(done.table("surface_stats", "dent-vs-CN")["t"], table(study, "map")["t"], rtol=1e-5)
+    assert summary(study)["map_test"]["covariates"] == ["age"]
+    found = done.table("surface_stats", "score")
+    peak = found.loc[found["t"].idxmax()]
+    assert peak["p_tfce"] < 0.05 and np.linalg.norm(peak[["x_mm", "y_mm", "z_mm"]].to_numpy(float) - DENT_MM) < 5
+    assert (study.report_dir / "figures/score_stats_shape_main.svg").exists()
+
+
+def test_a_site_that_is_the_group_leaves_the_map_untested_and_the_classifier_standing(study):
+    manifest = read_table(study.root / "inputs/m.tsv")
+    adpipe.preprocess(
+        write_table(manifest.assign(site=manifest["diagnosis"]), study.root / "inputs/m.tsv"), study.root, jobs=1
+    )
+    assert analyse(study, settings()) == 0
+    assert table(study, "map")["p_corrected"].isna().all() and table(study, "map")["difference_mm"].min() < -0.5
+    assert "diagnosis and site determine one another" in study.report_file.read_text()
+
+
 def test_gifti_files_share_the_templates_faces_and_lie_on_the_labels(analysed):
     vertices, faces = nib.load(SHAPE.file(analysed, "007", NAME)).agg_data()
     assert (faces == TEMPLATE.faces).all()

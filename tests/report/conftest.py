@@ -24,6 +24,7 @@ PAPERS = [
     *("--set", "validation.repeats=1", "--set", "validation.leave_site_out=true"),
     *("--set", "classify.wrapper.max_patches=3", "--set", "shape.structures=[amygdala_left]"),
     *("--set", "shape.repeats=1", "--set", "shape.classifiers=[lda, 30-nn]", "--set", "shape.permutations=100"),
+    *("--set", "stats.permutations=20"),
 ]
 
 

@@ -25,7 +25,8 @@ def people(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def settings():
-    return lambda *overrides, presets=(): {"config": presets, "overrides": ["validation.repeats=2", *overrides]}
+    few = ["validation.repeats=2", "stats.permutations=20"]
+    return lambda *overrides, presets=(): {"config": presets, "overrides": [*few, *overrides]}
 
 
 @pytest.fixture(scope="session")
