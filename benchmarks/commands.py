@@ -68,7 +68,7 @@ def commands(folder, subjects, times):
     yield "check", (*ADPIPE, "check", manifest)
     yield "preprocess, scans", (*ADPIPE, "preprocess", write_scans(folder, 2 * times), folder / "scans")
     yield "preprocess, maps", (*ADPIPE, "preprocess", manifest, study)
-    for name in ("extract-patches", "classify", "shape"):
+    for name in ("extract-patches", "classify", "shape", "stats"):
         yield name, (*ADPIPE, name, study, *FEW)
     yield "run, nothing to do", (*ADPIPE, "run", manifest, study, *FEW)
     yield "status", (*ADPIPE, "status", study)
