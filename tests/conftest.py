@@ -96,11 +96,23 @@ def adpipe():
     return run
 
 
+@pytest.fixture(scope="session")
+def analyses(adpipe):
+    """What `adpipe status` says of some analyses of a study's first task."""
+
+    def states(study, *names):
+        lines = [line.split() for line in adpipe("status", study).splitlines()]
+        start = next(index for index, words in enumerate(lines) if words[:1] == ["task"])
+        return [lines[start + 1][lines[start].index(name)] for name in names]
+
+    return states
+
+
 @pytest.fixture
 def quick():
     """Options that make an analysis take a second."""
     settings = "validation.repeats=1 features.patches.widths=11 shape.repeats=1 shape.structures=amygdala_left"
-    settings += " stats.permutations=20 stats.region_permutations=20"
+    settings += " stats.permutations=20 stats.region_permutations=20 stats.min_mean_share=0.99"
     return [f"--set={setting}" for setting in settings.split()]
 
 

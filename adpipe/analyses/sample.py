@@ -62,9 +62,7 @@ def choose_target(
     groups = groups.drop(list(left_out), errors="ignore").sort_index()
     if small := shortage(task, groups, min_group):
         usable = " and ".join(f"{(groups == label).sum()} usable {label}" for label in task.groups)
-        have = (
-            f"{usable} subjects, and validation needs {min_group} of each" if usable else f"{small}, too few to split"
-        )
+        have = f"{usable} subjects, and needs {min_group} of each" if usable else f"{small}, too few"
         raise InputError(
             f"{task.name} has {have}. Add subjects, or mend those left out.",
             *(f"  {line}" for line in by_reason(left_out)),

@@ -215,9 +215,9 @@ def _too_small(table: pd.DataFrame, task: Task, config: CohortConfig, min_group:
         return []
     reasons = "".join(f" Left out: {n} ({why})." for why, n in pd.Series(left_out, dtype=object).value_counts().items())
     if not task.groups:
-        return [f"The task {task.name} has {small}, too few to split.{reasons} Add subjects, or choose another task."]
+        return [f"The task {task.name} has {small}, too few.{reasons} Add subjects, or choose another task."]
     return [
-        f"The task {task.name} has {small}, too few to split: each group needs at least {min_group}. "
+        f"The task {task.name} has {small}, too few: each group needs at least {min_group}. "
         f"{_found(table, task.column)}{reasons} Add subjects, or choose other groups with --task."
     ]
 

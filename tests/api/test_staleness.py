@@ -1,5 +1,6 @@
 """Whatever a result depends on is in its key, and status, the report and every command agree about it."""
 
+import re
 import shlex
 import shutil
 import signal
@@ -30,7 +31,8 @@ def classified(adpipe):
     def state(study, task="AD-vs-CN"):
         found = next(line.split()[2] for line in adpipe("status", study).splitlines() if line.startswith(task))
         adpipe("report", study)
-        assert ("Out of date" in (study / "report.html").read_text("utf-8")) == (found == "stale")
+        notices = re.findall(r"Out of date.*?</pre>", (study / "report.html").read_text("utf-8"), re.DOTALL)
+        assert any("adpipe classify" in notice for notice in notices) == (found == "stale")
         if found == "stale" and (study / task / "metrics.tsv").exists():
             with pytest.raises(InputError, match="adpipe classify"):
                 Study(study).table("metrics", task)

@@ -79,9 +79,9 @@ def test_an_empty_map_fails_its_subject(adpipe, inputs, study, value):
     assert list(read_table(study.subjects_file)["status"]) == ["failed", "ok"]
 
 
-def test_new_patches_make_the_classification_stale(adpipe, inputs, study, quick):
+def test_new_patches_make_the_classification_stale(adpipe, analyses, inputs, study, quick):
     def states():
-        return adpipe("status", study.root).split()[-3:-1]
+        return analyses(study.root, "extract-patches", "classify")
 
     inputs.maps(6)
     adpipe("run", inputs.manifest, study.root, "--jobs", 1, *quick)
@@ -117,7 +117,7 @@ def test_shape_shows_its_result_and_who_is_missing(adpipe, inputs, study, quick)
 
 def test_maps_of_two_origins_may_not_follow_the_groups(adpipe, inputs, study, quick, standins):
     inputs.maps(6)
-    command = ["run", inputs.manifest, study.root, "--jobs", 1, *quick]
+    command = ["run", inputs.manifest, study.root, "--jobs", 1, *quick, "--set", "stats.measures=gm"]
     for rows, status, words in [(inputs.rows[:1], 0, "blurs the result"), (inputs.rows[2::2], 2, "two programs")]:
         for row in rows:
             row["t1w"] = inputs.image(row.pop("gm"), MAP_GRID.with_spacing(12))

@@ -76,7 +76,7 @@ def test_a_simulated_study_says_so_on_every_page_and_figure_of_results(analysed,
     write_report(Inventory(study))
     assert all("simulated cohort" in text(page)[:250] for page in study.root.rglob("*.html"))
     figures = list(study.report_dir.glob("figures/*"))
-    assert len(figures) == 8 and all("Simulated cohort" in figure.read_text("utf-8") for figure in figures)
+    assert len(figures) == 12 and all("Simulated cohort" in figure.read_text("utf-8") for figure in figures)
 
 
 def test_the_methods_follow_the_settings_that_were_used(analysed, scanned, tmp_path, text):

@@ -25,7 +25,7 @@ def people(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def settings():
-    few = ["validation.repeats=2", "stats.permutations=20"]
+    few = ["validation.repeats=2", "stats.permutations=20", "stats.min_mean_share=0.99"]
     return lambda *overrides, presets=(): {"config": presets, "overrides": [*few, *overrides]}
 
 
