@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import ndimage
 
-from adpipe.geometry.sampling import downsample, gradient, resample, smooth
+from adpipe.geometry.sampling import downsample, resample, smooth
 from adpipe.geometry.volume import Grid, Volume
 from adpipe.imaging.affine import BRAIN_CENTRE_MM
 from adpipe.imaging.series import Series
@@ -22,21 +22,25 @@ NEARBY_MM = 10
 """Wide enough to hold pure tissue near any point of the surface, and narrower than a lobe."""
 FINE_MM = 6
 """Motion smoother than this is well seen, and the stiffness hardly shrinks it."""
-OUTLINE_MM = 0.8
-"""How unsure a structure's outline is. A pattern with too sharp an edge packs the neighbours' loss inside it."""
+OUTLINE_MM = 1.5
+"""One voxel: how unsure a structure's outline is. A sharper pattern packs the neighbours' loss inside it."""
 
 
 def swelling(grid: Grid, source: np.ndarray, fluid: np.ndarray) -> np.ndarray:
     """The (x, y, z, 3) velocity with no curl whose divergence is ``source``, and as much less spread over ``fluid``.
 
-    It is the gradient of the solution of Poisson's equation.
+    It is the gradient of the solution of Poisson's equation. The grid's axes must be the world's.
     """
     divergence = source - fluid * np.float32(source.sum() / max(fluid.sum(), 1))
     basis = CosineBasis(grid, float(grid.spacing_mm[0]))
     coefficients = basis.analyse(divergence.astype("f4")[..., None])
     coefficients[0, 0, 0] = 0
     potential = basis.synthesise(-coefficients / np.maximum(basis.laplacian, 1e-9))[..., 0]
-    return gradient(Volume(potential, grid))
+    velocity = np.zeros((*grid.shape, 3), "f4")
+    for axis, spacing_mm in enumerate(grid.spacing_mm.tolist()):  # Central differences, written in place.
+        planes = np.moveaxis(potential, axis, 0)
+        np.moveaxis(velocity[..., axis], axis, 0)[1:-1] = (planes[2:] - planes[:-2]) / (2 * spacing_mm)
+    return velocity
 
 
 def atrophy_patterns(series: Series, structures: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
@@ -51,11 +55,12 @@ def atrophy_patterns(series: Series, structures: Sequence[np.ndarray]) -> tuple[
     """
     fluid = np.clip(1 - series.gm - series.wm, 0, 1) * series.region
     outlines = [smooth(Volume(mask, series.grid), OUTLINE_MM).data for mask in structures]
-    patterns = np.stack([swelling(series.grid, source, fluid) for source in (series.gm, series.wm, *outlines)])
-    scaling = (series.grid.points_mm() - BRAIN_CENTRE_MM.astype("f4")) / 3
-    return np.concatenate([patterns, scaling[None]]), patterns[0] - smooth(
-        Volume(patterns[0], series.grid), FINE_MM
-    ).data
+    patterns = np.empty((3 + len(structures), *series.grid.shape, 3), "f4")
+    for index, source in enumerate((series.gm, series.wm, *outlines)):
+        patterns[index] = swelling(series.grid, source, fluid)
+    patterns[-1] = (series.grid.points_mm() - BRAIN_CENTRE_MM.astype("f4")) / 3
+    coarse = downsample(Volume(patterns[0], series.grid), FINE_MM / 2, FINE_MM)
+    return patterns, patterns[0] - resample(coarse, series.grid).data
 
 
 def _divergence(velocity: np.ndarray, spacing_mm: float) -> np.ndarray:

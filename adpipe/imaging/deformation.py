@@ -2,7 +2,7 @@
 
 With M the visits' mean, and v the velocity that leads to a visit I,
 
-    M - I(exp v)  =  gain(x) M  +  contrast  +  sharpness  +  ghost  +  noise
+    M - I(exp v)  =  gain(x) M  +  offset(x)  +  contrast  +  sharpness  +  ghost  +  noise
     v  =  patterns of atrophy  +  elastic part
 
 Only the elastic part is penalised (`elastic`). The other terms are free, so nothing shrinks a tissue's loss towards
@@ -30,14 +30,17 @@ from adpipe.imaging.spline import CURVATURES, VALUE
 from adpipe.imaging.visits import common_blur_mm2
 from adpipe.jit import parallel_kernel
 
-SHADING_CUTOFF_MM, ELASTIC_CUTOFF_MM = 30, 4.5
+SHADING_CUTOFF_MM, ELASTIC_CUTOFF_MM = 26, 4.5
+"""Half the shortest wavelengths: that of a surface coil's shading, and the width of a gyrus."""
 GHOST_MM = 3
 """Motion throws a faint copy of the head some millimetres aside, which on average is a blur this wide."""
-MOST_STEPS, ITERATIONS = 6, 12
+MOST_STEPS, ITERATIONS = 6, 10
 SETTLED_MM = 0.15
 """A step this short, a tenth of an edge's width, is well within the linear model."""
 LEAST_NOISE = 0.003
 """Of white matter. Below it, what the model cannot express outweighs the noise."""
+_GAIN, _OFFSET, _THICKENING = range(3)
+"""The terms whose amounts vary over the head. The offset is there because contrast varies with the transmit field."""
 
 Register = Callable[[Series, np.ndarray], list[np.ndarray]]
 """Another method: from the (visits, n) values at the region's points to a velocity for each visit."""
@@ -92,7 +95,7 @@ class _Linearised:
         wide = downsample(series.volume(np.column_stack([value, np.ones_like(value)])), GHOST_MM, GHOST_MM)
         ghost = np.divide(*sample(wide, series.in_region(series.grid.points_mm())).T) - value
         self.appearance = np.vstack([contrast_terms(mean, self.blur_mm2), mean[:, CURVATURES].T, ghost])
-        self.fields = np.stack([value, self.brightening(thickening)])
+        self.fields = np.stack([value, np.ones_like(value), self.brightening(thickening)])
         self.constants = np.vstack([self.appearance, *map(self.brightening, patterns)])
 
     def shift(self, velocity: np.ndarray) -> np.ndarray:
@@ -118,15 +121,21 @@ class _Linearised:
     def atrophy(self, regression: SmoothRegression, fit: np.ndarray) -> np.ndarray:
         """The velocity of the fitted patterns."""
         amounts = regression.constant_amounts(fit)[len(self.appearance) :]
-        return np.tensordot(amounts, self.patterns, 1) + regression.field_amount(fit, 1)[..., None] * self.thickening
+        return (
+            np.tensordot(amounts, self.patterns, 1)
+            + regression.field_amount(fit, _THICKENING)[..., None] * self.thickening
+        )
 
     def contrast_pct(self, regression: SmoothRegression, fit: np.ndarray) -> np.ndarray:
-        return np.array(-grey_white_change_pct(*regression.constant_amounts(fit)[:3]))
+        constant, square, cube = regression.constant_amounts(fit)[:3]
+        offset = regression.field_amount(fit, _OFFSET)[self.series.brain].mean()
+        return np.array(-grey_white_change_pct(constant + offset, square, cube))
 
     def correction(self, regression: SmoothRegression, fit: np.ndarray) -> np.ndarray:
         """What a visit lacks of the mean's shading, contrast and sharpness."""
-        gain = self.series.in_region(regression.field_amount(fit, 0))
-        return gain * self.mean[:, VALUE] + regression.constant_amounts(fit)[: len(self.appearance)] @ self.appearance
+        gain, offset = (self.series.in_region(regression.field_amount(fit, field)) for field in (_GAIN, _OFFSET))
+        uniform = regression.constant_amounts(fit)[: len(self.appearance)] @ self.appearance
+        return gain * self.mean[:, VALUE] + offset + uniform
 
 
 class _Elastic:

@@ -38,7 +38,7 @@ class Growth:
     def origins_mm(self, scan_mm: np.ndarray, visit: int) -> np.ndarray:
         """The points of the common space that lie at (n, 3) points of one visit's scan."""
         moved_mm = origins_mm = self.series.visits[visit].in_common(scan_mm)
-        for _ in range(3):  # The flow is small and smooth, so this fixed point is its inverse.
+        for _ in range(2):  # The flow is small and smooth, so this fixed point is its inverse.
             origins_mm = moved_mm - sample(self.flows[visit], origins_mm)
         return origins_mm
 

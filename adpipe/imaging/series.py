@@ -16,7 +16,8 @@ from adpipe.imaging.mismatch import MismatchError, require_like_sharpness, requi
 from adpipe.imaging.segmentation import LEAST_MASKED
 from adpipe.imaging.visits import Visit
 
-HEAD_GRID = box_grid(np.array([-93, -126, -81]), np.array([93, 93, 102]), 1.5)
+SPACING_MM = 1.5
+HEAD_GRID = box_grid(np.array([-93, -126, -81]), np.array([93, 93, 102]), SPACING_MM)
 SKULL_MM = (3, 9)
 """The shell outside the cavity that holds bone, and neither the brain's surface nor the skin."""
 LEAST_DISTORTION_MM = 0.04
@@ -69,8 +70,11 @@ def _thinned(points_mm: np.ndarray, count: int) -> np.ndarray:
     return points_mm[:: max(len(points_mm) // count, 1) | 1]
 
 
-def _outside_mm(mask: np.ndarray) -> np.ndarray:
-    return ndimage.distance_transform_edt(~mask, HEAD_GRID.spacing_mm)
+def _outside_mm(mask: np.ndarray, spacing_mm: float, reach_mm: float) -> np.ndarray:
+    """The distance to a mask. Beyond ``reach_mm`` it may be infinite."""
+    box, distance_mm = bounding_box(mask, np.ceil(reach_mm / spacing_mm)), np.full(mask.shape, np.inf, "f4")
+    distance_mm[box] = ndimage.distance_transform_edt(~mask[box], spacing_mm)
+    return distance_mm
 
 
 def _average(visits: Sequence[Visit], part: Callable[[Visit], Volume], grid: Grid, fill: float | None) -> np.ndarray:
@@ -83,10 +87,11 @@ def _skull_mm(visits: Sequence[Visit]) -> np.ndarray | None:
     """Points of the skull above the face, since eyes, jaw and neck move. None unless every visit shows enough of it."""
     if any(visit.stripped for visit in visits):
         return None
-    points_mm = HEAD_GRID.points_mm()
-    distance_mm = _outside_mm(_average(visits, lambda visit: visit.cavity, HEAD_GRID, 0) > 0.5)
+    grid = HEAD_GRID.with_spacing(2)
+    points_mm = grid.points_mm()
+    distance_mm = _outside_mm(_average(visits, lambda visit: visit.cavity, grid, 0) > 0.5, 2, SKULL_MM[1])
     above_face = points_mm[..., 2] > -15 + 0.35 * points_mm[..., 1]
-    skull_mm = _thinned(points_mm[(distance_mm > SKULL_MM[0]) & (distance_mm < SKULL_MM[1]) & above_face], 40_000)
+    skull_mm = points_mm[(distance_mm > SKULL_MM[0]) & (distance_mm < SKULL_MM[1]) & above_face]
     return skull_mm if seen_by_all(visits, skull_mm).mean() > 0.3 else None
 
 
@@ -149,9 +154,9 @@ def prepare_series(visits: Sequence[Visit], masks: Sequence[Volume | None], marg
         distortion_mm = _bending_mm(visits, skull_mm)
     tissues = _average(visits, lambda visit: visit.tissues, HEAD_GRID, 0)
     brain = tissues[..., 0] + tissues[..., 1] > 0.5
-    visits = align(visits, _thinned(points_mm[brain], 60_000), motion.RIGID, 6)
+    visits = align(visits, _thinned(points_mm[brain], 40_000), motion.RIGID, 6)
 
-    region = ndimage.binary_fill_holes(_outside_mm(_masked(visits, masks, brain)) <= margin_mm)
+    region = ndimage.binary_fill_holes(_outside_mm(_masked(visits, masks, brain), SPACING_MM, margin_mm) <= margin_mm)
     box = bounding_box(region, 3)
     region[region] = seen_by_all(visits, points_mm[region])
     log_gain = Volume(_average(visits, lambda visit: visit.log_gain, coarse, None), coarse)

@@ -87,6 +87,8 @@ def diffuse(volume: Volume, variance_mm2: np.ndarray) -> Volume:
     A sampled Gaussian under half a voxel wide blurs far less than it should. The discrete Gaussian is exact at any
     width (Lindeberg 1990).
     """
+    if variance_mm2.max() <= 0:
+        return volume.with_data(np.asarray(volume.data, "f4"))
     matrices = []
     for size, variance in zip(volume.grid.shape, variance_mm2 / volume.grid.spacing_mm**2, strict=True):
         kernel = ive(np.arange(size), max(variance, 0))

@@ -38,8 +38,17 @@ def test_change_against_a_known_deformation(shared, tmp_path):
     most = {"error_mm": 0.05, "still_mm": 0.04, "hippocampus_swap_pct": 0.15, "hippocampus_still_pct": 0.4}
     assert all(scores[name] <= bound for name, bound in most.items()), scores
     assert scores["magnitude_correlation"] >= 0.5
-    assert 0.65 <= scores["hippocampus_recovered"] <= 1.2
+    assert 0.85 <= scores["hippocampus_recovered"] <= 1.15
     assert sum(path.stat().st_size for path in (study / "sub-forward").rglob("*")) < 40e6
+
+
+def test_real_rescans_are_measured_and_show_no_change(shared, tmp_path):
+    rows = [f"a,{days},{shared}/data/labelled/{scan}_T1w.nii.gz\n" for days, scan in ((0, 1005), (365, 1025))]
+    manifest = tmp_path / "manifest.csv"
+    manifest.write_text("subject,days,t1w\n" + "".join(rows))
+    row = preprocess(manifest, tmp_path / "study").loc["a"]
+    assert row["brain_change_pct_per_year"] == pytest.approx(0, abs=0.2)
+    assert row["followup_quality"] == pytest.approx(row["quality"], abs=0.1)
 
 
 def test_a_clinical_pair_passes_while_a_fruit_and_two_strangers_do_not(shared, tmp_path):
