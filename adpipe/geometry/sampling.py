@@ -145,7 +145,10 @@ def along_axes(matrices: Sequence[np.ndarray], values: np.ndarray) -> np.ndarray
     shrinking = len(matrices[0]) < shape[0]
     for axis in (0, 1, 2) if shrinking else (2, 1, 0):  # The slow product along the last axis gets the small array.
         values = values.reshape(math.prod(shape[:axis]), shape[axis], -1)
-        values = values[..., 0] @ matrices[axis].T if values.shape[2] == 1 else matrices[axis] @ values
+        if values.shape[2] <= 3:  # One large product beats thousands of thin ones, even with zeros in it.
+            values = values.reshape(len(values), -1) @ np.kron(matrices[axis].T, np.eye(values.shape[2], dtype="f4"))
+        else:
+            values = matrices[axis] @ values
         shape[axis] = len(matrices[axis])
     return values.reshape(shape)
 

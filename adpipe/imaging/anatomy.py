@@ -89,7 +89,7 @@ def _transforms(warp: Displacement, to_scan: np.ndarray, scan_grid: Grid) -> tup
 
 def _volumes(cranium: Cranium, fractions: np.ndarray, structures: Volume) -> dict[str, float | str]:
     gm_ml, wm_ml = (float(fractions[:, tissue].sum(dtype="f8")) * cranium.voxel_ml for tissue in (GM, WM))
-    tiv_ml = float(cranium.cavity.data.sum(dtype="f8")) * cranium.cavity.grid.moved(cranium.to_scan).voxel_ml
+    tiv_ml = cranium.tiv_ml
     tiv_method, csf_ml = "skull" if cranium.shows_skull else "template scaling", tiv_ml - gm_ml - wm_ml
     outside = np.maximum(fractions[:, GM] + fractions[:, WM] - sample(cranium.cavity, cranium.points_mm), 0)
     require_plausible(gm_ml=gm_ml, wm_ml=wm_ml, tiv_ml=tiv_ml, outside_ml=float(outside.sum()) * cranium.voxel_ml)

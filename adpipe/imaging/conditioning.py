@@ -79,8 +79,12 @@ def onto(result: Volume, grid: Grid) -> Volume:
     """Undo `condition` and any crop: a result on the scan's own grid, with zero where it has no voxels."""
     result = _reordered(result, orientations.ornt_transform(_RAS, orientations.io_orientation(grid.affine)))
     to_grid = np.linalg.inv(grid.affine) @ result.grid.affine
-    data = np.pad(result.data, 1)
+    data, box = result.data, []
     for axis, size in enumerate(grid.shape):
         nearest = np.rint((np.arange(size) - to_grid[axis, 3]) / to_grid[axis, axis]).astype(int)
-        data = data.take(nearest + 1, axis, mode="clip")
-    return Volume(data, grid)
+        covered = np.flatnonzero((nearest >= 0) & (nearest < data.shape[axis]))
+        data = data.take(nearest[covered], axis)
+        box.append(slice(covered[0], covered[-1] + 1))
+    whole = np.zeros(grid.shape, data.dtype)
+    whole[tuple(box)] = data
+    return Volume(whole, grid)

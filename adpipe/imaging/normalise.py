@@ -25,8 +25,10 @@ class Level:
     viscous: Stiffness
 
 
-_SUPPLE = Stiffness(0.007, 0.02), Stiffness(0.05, 0.2)
-WHOLE_BRAIN = (Level(3, 1.6, 6, 8, *_SUPPLE), Level(2, 0.8, 4, 6, *_SUPPLE))
+WHOLE_BRAIN = (
+    Level(3, 1.6, 6, 8, Stiffness(0.004, 0.02), Stiffness(0.03, 0.2)),
+    Level(2, 0.8, 4, 7, Stiffness(0.003, 0.01), Stiffness(0.03, 0.1)),
+)
 
 
 @parallel_kernel

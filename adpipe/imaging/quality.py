@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from adpipe.atlases.template import load_head
+from adpipe.atlases.template import load_head, load_ventricle_distance
 from adpipe.errors import ScanError
 from adpipe.geometry.sampling import inside, sample
 from adpipe.geometry.volume import move
@@ -70,7 +70,10 @@ def _blur_mm(cranium: Cranium) -> float:
     levels, some = cranium.levels, slice(None, None, len(cranium.points_mm) // 200_000 + 1)
     step = levels.gm - levels.csf
     points_mm = cranium.points_mm[some][np.abs(cranium.intensities[some] - levels.csf - step / 2) < step / 4]
-    points_mm = move(cranium.to_scan, points_mm[sample(template_cavity(), cranium.fit.warp(points_mm)) > 0.95])
+    template_mm = cranium.fit.warp(points_mm)
+    # The wall of a ventricle or a cavity is sharper than any sulcus, so disease would pass for a better scan.
+    in_sulci = (sample(template_cavity(), template_mm) > 0.95) & (sample(load_ventricle_distance(), template_mm) > 12)
+    points_mm = move(cranium.to_scan, points_mm[in_sulci & (sample(cranium.fit.lesion, points_mm) == 0)])
     image = cranium.image.moved(cranium.to_scan)
     probes_mm = points_mm + 0.5 * np.stack([np.eye(3), -np.eye(3)])[:, :, None]
     unmasked = sample(image.with_data(image.data > 0), probes_mm).min((0, 1)) > 0.99  # A mask's edge is always sharp.

@@ -48,6 +48,11 @@ class Cranium:
     def voxel_ml(self) -> float:
         return self.image.grid.moved(self.to_scan).voxel_ml
 
+    @property
+    def tiv_ml(self) -> float:
+        """The intracranial volume."""
+        return float(self.cavity.data.sum(dtype="f8")) * self.cavity.grid.moved(self.to_scan).voxel_ml
+
     def volume(self, values: np.ndarray) -> Volume:
         """One value or row per point, laid out on the grid with zero elsewhere."""
         data = np.zeros((self.region.size, *values.shape[1:]), values.dtype)
@@ -82,7 +87,7 @@ def _skull(scan: Volume, fit: UnifiedFit) -> Skull:
     priors = sample(load_priors(), fit.warp.targets_mm()).reshape(-1, len(Tissue))
     brain = np.flatnonzero(cavity(priors) > 0.05)
     levels = pv.pure_levels(corrected.take(brain), priors[brain], fit.votes.data.take(brain), fit.mixture, noise=0)
-    return find_skull(fit.warp.pull(template_cavity(), GRID.with_spacing(2)), scan, gain, levels)
+    return find_skull(fit.warp.pull(template_cavity(), GRID.with_spacing(2)), scan, gain, levels, fit.lesion)
 
 
 def find_cranium(scan: Volume, *, bias_cutoff_mm: float) -> Cranium:

@@ -6,14 +6,16 @@ table was stripped off, it is put above the crowns by a gap that grows as the su
 """
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import ndtri, softmax
 
 from adpipe.geometry.sampling import downsample, inside, resample, sample
 from adpipe.geometry.volume import Volume
 from adpipe.imaging.affine import BRAIN_CENTRE_MM
 from adpipe.imaging.partial_volume import Levels
+from adpipe.imaging.unified import GRID
 
 SECTORS = 80
 HEIGHTS_MM = np.arange(-7, 15)
@@ -36,10 +38,15 @@ class Skull:
     """Whether most of the inner table shows in the scan, or had to be inferred from the brain."""
 
 
-def _sector_directions() -> np.ndarray:
-    """(3, sectors) unit vectors, evenly spread over the sphere along a golden spiral."""
+@cache
+def _sectors() -> tuple[Volume, Volume]:
+    """Each point's sector, and the weights that blend the sectors smoothly there. They lie along a golden spiral."""
     z, turn = 1 - (2 * np.arange(SECTORS) + 1) / SECTORS, np.arange(SECTORS) * np.pi * (3 - np.sqrt(5))
-    return np.stack([np.sqrt(1 - z**2) * np.cos(turn), np.sqrt(1 - z**2) * np.sin(turn), z]).astype("f4")
+    directions = np.stack([np.sqrt(1 - z**2) * np.cos(turn), np.sqrt(1 - z**2) * np.sin(turn), z]).astype("f4")
+    grid = GRID.with_spacing(6)
+    outward = grid.points_mm() - BRAIN_CENTRE_MM.astype("f4")
+    cosines = outward / np.linalg.norm(outward, axis=-1, keepdims=True) @ directions
+    return Volume(cosines.argmax(-1), grid), Volume(softmax(60 * np.maximum(cosines, 0.5), axis=-1), grid)
 
 
 def _profiles(layers: np.ndarray, values: np.ndarray, quantile: float) -> np.ndarray:
@@ -91,26 +98,30 @@ def _tables_mm(layers: np.ndarray, values: np.ndarray, levels: Levels) -> tuple[
     inferred_mm = np.maximum(inferred_mm, np.nan_to_num(np.fmin(edges_mm, seen_mm), posinf=-np.inf))
     tables_mm = np.maximum(np.where(is_seen, seen_mm, inferred_mm), crowns_mm + LEAST_GAP_MM)
     usual_mm = crowns_mm + np.median(tables_mm - crowns_mm)
-    highest_mm = np.maximum(usual_mm + GAP_SPREAD_MM, np.median(tables_mm))  # Over a stroke, the crowns are gone.
+    highest_mm = np.maximum(usual_mm + GAP_SPREAD_MM, np.median(tables_mm))  # Focal atrophy lowers only the crowns.
     return np.clip(tables_mm, usual_mm - GAP_SPREAD_MM, highest_mm), bool(is_seen.mean() > 0.5)
 
 
-def find_skull(cavity: Volume, scan: Volume, gain: Volume, levels: Levels) -> Skull:
-    """Move the warped priors' ``cavity`` to the inner table. ``levels`` are those of ``scan`` times ``gain``."""
+def find_skull(cavity: Volume, scan: Volume, gain: Volume, levels: Levels, lesion: Volume) -> Skull:
+    """Move the warped priors' ``cavity`` to the inner table. ``levels`` are those of ``scan`` times ``gain``.
+
+    The boolean ``lesion`` marks cavities in the brain, which say nothing of where its surface was.
+    """
     # A blurred step is a normal distribution function, so its inverse is a smooth height above the surface.
     blurred = resample(downsample(cavity, 3, _SIGMA_MM), cavity.grid).data
     all_heights_mm = -_SIGMA_MM * ndtri(np.clip(blurred, 1e-4, 1 - 1e-4))
     shell = (all_heights_mm > HEIGHTS_MM[0] - 0.5) & (all_heights_mm < HEIGHTS_MM[-1] + 0.5)
     points_mm, heights_mm = cavity.grid.points_mm()[shell], all_heights_mm[shell]
-    outward = points_mm - BRAIN_CENTRE_MM.astype("f4")
-    cosines = outward / np.linalg.norm(outward, axis=1, keepdims=True) @ _sector_directions()
-    layers = cosines.argmax(1) * len(HEIGHTS_MM) + np.rint(heights_mm - HEIGHTS_MM[0]).astype(int)
+    layers = sample(_sectors()[0], points_mm, nearest=True) * len(HEIGHTS_MM) + np.rint(
+        heights_mm - HEIGHTS_MM[0]
+    ).astype(int)
 
     kept = sample(scan.with_data(scan.data > 0), points_mm)  # Blanks must not darken their neighbours.
     values = sample(scan, points_mm) * sample(gain, points_mm) * (kept > 0.5) / np.maximum(kept, 0.5) / levels.wm
-    seen = inside(scan.grid, points_mm)
+    seen = inside(scan.grid, points_mm) & ~sample(lesion, points_mm, nearest=True)
     tables_mm, is_seen = _tables_mm(layers[seen], values[seen], levels.with_white_at_one())
-    weights = np.exp(60 * np.maximum(cosines - 1, -0.5))
+    weights = _sectors()[1]
+    table_mm = sample(weights.with_data(weights.data @ tables_mm.astype("f4")), points_mm)
     shares = (all_heights_mm < 0).astype("f4")
-    shares[shell] = np.clip(0.5 + (weights @ tables_mm.astype("f4") / weights.sum(1) - heights_mm) / 2, 0, 1)
+    shares[shell] = np.clip(0.5 + (table_mm - heights_mm) / 2, 0, 1)
     return Skull(cavity.with_data(shares), is_seen)

@@ -62,19 +62,20 @@ def solve(
 
 @parallel_kernel
 def _project(directions: np.ndarray, field: np.ndarray) -> np.ndarray:
-    out = np.zeros_like(field)
+    out = np.empty_like(field)
     for n in prange(len(field)):
+        u, v, w = field[n, 0], field[n, 1], field[n, 2]
+        x = y = z = np.float32(0)
         for m in range(directions.shape[1]):
-            along = np.float32(0)
-            for axis in range(field.shape[1]):
-                along += directions[n, m, axis] * field[n, axis]
-            for axis in range(field.shape[1]):
-                out[n, axis] += along * directions[n, m, axis]
+            a, b, c = directions[n, m, 0], directions[n, m, 1], directions[n, m, 2]
+            along = a * u + b * v + c * w
+            x, y, z = x + along * a, y + along * b, z + along * c
+        out[n, 0], out[n, 1], out[n, 2] = x, y, z
     return out
 
 
 def outer_products(directions: np.ndarray) -> tuple[Operator, float]:
-    """The curvature that is the sum of d d' over the (x, y, z, channels, axes) directions, and its typical size."""
+    """The curvature that is the sum of d d' over the (x, y, z, channels, 3) directions, and its typical size."""
     flat = np.ascontiguousarray(directions, "f4").reshape(-1, *directions.shape[3:])
     typical = float(np.vdot(flat, flat)) / (flat.shape[2] * len(flat)) + 1e-12
     return lambda field: _project(flat, field.reshape(len(flat), -1)).reshape(field.shape), typical

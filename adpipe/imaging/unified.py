@@ -11,16 +11,18 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
+from numba import prange
 
 from adpipe.atlases.template import Tissue, load_alignment_target, load_priors
 from adpipe.errors import ScanError
 from adpipe.geometry.displacement import Displacement
-from adpipe.geometry.sampling import downsample, gradient, inside, sample
+from adpipe.geometry.sampling import downsample, inside, sample
 from adpipe.geometry.volume import Volume, box_grid
 from adpipe.imaging.fluid import find_cavities, fluid_chance, shrink_ventricles
 from adpipe.imaging.mixture import Mixture, histograms, to_bins
 from adpipe.imaging.solver import CosineBasis, solve
 from adpipe.imaging.warp import Stiffness, improve_warp
+from adpipe.jit import parallel_kernel
 
 GRID = box_grid(np.array([-84, -120, -78]), np.array([84, 87, 96]), 3)
 ROUNDS, STILL_ROUNDS = 15, 4
@@ -72,6 +74,23 @@ def _scattered(values: np.ndarray, used: np.ndarray) -> np.ndarray:
     field = np.zeros((np.prod(GRID.shape), values.shape[1]), "f4")
     field[used] = values
     return field.reshape(*GRID.shape, -1)
+
+
+@parallel_kernel
+def _uphill(weights: np.ndarray, priors: np.ndarray, spacing_mm: np.float32) -> np.ndarray:
+    """The weighted sum of the priors' gradients, by central differences: (x, y, z, classes) to (x, y, z, 3)."""
+    nx, ny, nz, classes = priors.shape
+    out, scale = np.zeros((nx, ny, nz, 3), np.float32), np.float32(0.5) / spacing_mm
+    for i in prange(1, nx - 1):
+        for j in range(1, ny - 1):
+            for k in range(1, nz - 1):
+                x = y = z = np.float32(0)
+                for m in range(classes):
+                    x += weights[i, j, k, m] * (priors[i + 1, j, k, m] - priors[i - 1, j, k, m])
+                    y += weights[i, j, k, m] * (priors[i, j + 1, k, m] - priors[i, j - 1, k, m])
+                    z += weights[i, j, k, m] * (priors[i, j, k + 1, m] - priors[i, j, k - 1, m])
+                out[i, j, k, 0], out[i, j, k, 1], out[i, j, k, 2] = x * scale, y * scale, z * scale
+    return out
 
 
 def with_fluid(priors: np.ndarray, chance: np.ndarray) -> np.ndarray:
@@ -162,7 +181,7 @@ def fit_unified(scan: Volume, *, bias_cutoff_mm: float) -> UnifiedFit:
             prior = _normalised(here * weights)
             by_prior = _scattered((model.posterior(prior) - prior) / here, used)  # d log P / d p_k
             by_prior[cavity] = 0
-            uphill = np.einsum("...k,...kd->...d", by_prior, gradient(Volume(warped, GRID)))
+            uphill = _uphill(by_prior, warped, np.float32(GRID.spacing_mm[0]))
             warp = improve_warp(warp, rest, warp_basis, uphill[..., None, :], -uphill, elastic=ELASTIC, viscous=VISCOUS)
         warped = sample(smoothed_priors(), warp.targets_mm()) + np.float32(PRIOR_FLOOR)
     stripped = bool(np.mean(values[here[:, Tissue.SOFT] > 0.5] == 0) > 0.5)
