@@ -42,6 +42,5 @@ if __name__ == "__main__":
         misses_pct.append(100 * (ratios(path, scales) - 1))
         print(path.name, misses_pct[-1].round(1), flush=True)
     sizes_pct = np.abs(misses_pct)
-    print(
-        f"% off: mean {np.mean(misses_pct, 0).round(2)}, mean size {sizes_pct.mean(0).round(2)}, worst {sizes_pct.max(0).round(2)}"
-    )
+    print("% off: mean", np.mean(misses_pct, 0).round(2), "mean size", sizes_pct.mean(0).round(2), end=" ")
+    print("worst", sizes_pct.max(0).round(2))
