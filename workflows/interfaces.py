@@ -44,6 +44,8 @@ def _visit_trait(step: Step, field: str) -> Any:
         kinds, desc = [File(exists=True), Directory(exists=True)], f"the manifest's {field}: an image or a DICOM folder"
     elif field == "years":
         kinds, desc = [traits.Float()], "years since the baseline"
+    elif field == "part":
+        kinds, desc = [traits.Int()], "a number that the visits on one scanner share"
     else:
         kinds, desc = [traits.Str()], "axis codes such as ASL, for a file that records none"
     metadata = {"mandatory": True} if required else {}

@@ -17,6 +17,7 @@ from adpipe.study.store import Store
 from adpipe.workflows.plan import Plan
 from adpipe.workflows.results import StepResult, SubjectResults, SubjectState
 from adpipe.workflows.step import Step
+from adpipe.workflows.visits import Visits, rates_table, visits_table
 
 _VERDICTS = ["status", "reason", "duplicate_of"]
 # These columns are always there, and come first. Any other measure of a step follows them.
@@ -101,6 +102,16 @@ class Inventory:
     def table(self) -> pd.DataFrame:
         """subjects.tsv as it would read back, even where a killed command has left the file behind."""
         return read_table(StringIO(self.subjects_text))
+
+    @cached_property
+    def visits(self) -> dict[str, Visits]:
+        """What became of each subject's visits."""
+        return {subject: Visits(results) for subject, results in self.subjects.items()}
+
+    def longitudinal_tables(self) -> dict[str, pd.DataFrame]:
+        """Make visits.tsv and rates.tsv. They rest on later scans, so they are no regional table and no feature."""
+        rates = rates_table(self.visits[subject] for subject in self.measured)
+        return {"visits": visits_table(self.visits, self.states), "rates": rates}
 
     def regional_tables(self) -> dict[str, pd.DataFrame]:
         """Gather each table of regions, such as ``regional_volumes``, with a row for each subject who has one."""

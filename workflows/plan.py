@@ -78,8 +78,15 @@ def identify_inputs(step: Step, subject: Subject, identify: Callable[[Path], str
     """Digest the user's files that a step reads, each by `file_signature` or `file_digest`. Empty if it reads none."""
     scans = step.visits(subject)
     paths = [getattr(scan, column) for column in step.columns for scan in scans]
+
+    def attempt(path: Path) -> str:
+        try:
+            return identify(path)
+        except PermissionError:  # A series does without that visit, and must still notice changes to the others.
+            return UNREADABLE
+
     try:
-        return digest([path and identify(path) for path in paths]) if paths else ""
+        return digest([path and attempt(path) for path in paths]) if paths else ""
     except OSError:
         return UNREADABLE  # Reading it as an image gives the message.
 

@@ -47,6 +47,28 @@ class Output:
     """The value of ``features.maps.modulated`` under which it gives its feature; None for either."""
 
 
+class VisitFindings(BaseModel):
+    """What the series step found of one scan."""
+
+    quality: float | None = None
+    fault: str = ""
+    diagnostics: dict[str, float] = {}
+    """Further columns of visits.tsv."""
+
+
+class SeriesFindings(BaseModel):
+    """What all of a subject's visits show. It is kept apart from the measures and regions, which may be features."""
+
+    visits: list[VisitFindings] = []
+    """One for each of the step's visits."""
+    used: list[int] = []
+    """The indices of those that were measured together."""
+    changes_pct: dict[str, list[float]] = {}
+    """By region, 100 times the log of each used visit's volume over the first's."""
+    first_ml: dict[str, float] = {}
+    """The first used visit's volumes, where it is not the baseline."""
+
+
 class Findings(BaseModel):
     """What a step found, beside its files."""
 
@@ -60,6 +82,7 @@ class Findings(BaseModel):
     """Why outputs are missing, although the subject has not failed."""
     faults: dict[str, str] = {}
     """The cause for each missing output, where the others stand."""
+    series: SeriesFindings = SeriesFindings()
 
 
 def baseline(subject: Subject) -> Sequence[Scan]:
@@ -70,6 +93,11 @@ def baseline(subject: Subject) -> Sequence[Scan]:
 def pair(subject: Subject) -> Sequence[Scan]:
     """Pick the two visits of Shi et al.: the baseline and the follow-up, or none if there is no follow-up."""
     return subject.scans if subject.followup else []
+
+
+def series(subject: Subject) -> Sequence[Scan]:
+    """Pick every visit that may give a rate, after the baseline."""
+    return subject.series
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,6 +115,8 @@ class Step:
     visits: Callable[[Subject], Sequence[Scan]] = baseline
     columns: tuple[str, ...] = ()
     """The manifest's files that it reads. It applies where all its visits have the first."""
+    by_scanner: bool = False
+    """Whether it also gets each visit's ``part``: a number that visits on one scanner share."""
     needs: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """Inputs from other steps, each the first ``step.output`` of these that the subject has."""
     settings: tuple[str, ...] = ()
@@ -104,14 +134,14 @@ class Step:
     def visit_inputs(self, subject: Subject) -> dict[str, list[Any]]:
         """List each of `columns`, the orientation and the years since the baseline, over the step's visits."""
         scans, start = self.visits(subject), subject.baseline.days or 0
-        inputs = {name: [getattr(scan, name) for scan in scans] for name in (*self.columns, "orientation")}
+        inputs = {name: [getattr(scan, name) for scan in scans] for name in (*self.columns, "orientation", "part")}
         return inputs | {"years": [((scan.days or 0) - start) / DAYS_PER_YEAR for scan in scans]}
 
     @property
     def visit_fields(self) -> tuple[str, ...]:
         """The names of the inputs that come from the manifest."""
         timing = ("years",) if self.scope == "subject" else ()
-        return (*self.columns, "orientation", *timing) if self.columns else ()
+        return (*self.columns, "orientation", *timing, *["part"] * self.by_scanner) if self.columns else ()
 
     def run(self, config: Config, inputs: Mapping[str, Any], folder: Path) -> tuple[dict[str, Path], Findings]:
         """Call the step's function, and save its outputs in ``folder`` under their suffixes."""

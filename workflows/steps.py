@@ -6,7 +6,7 @@ from adpipe.atlases.template import SPACE, STRUCTURES
 from adpipe.config import Config
 from adpipe.config.analysis import sources_of
 from adpipe.errors import InputError
-from adpipe.workflows.step import Feature, Output, Step, pair
+from adpipe.workflows.step import Feature, Output, Step, pair, series
 
 GM = Feature("gm", "grey matter", "grey-matter map")
 DM = Feature("dm", "deformation", "deformation map", is_change=True)
@@ -78,6 +78,29 @@ CHANGE = Step(
         "after": Output("space-halfway_desc-after_T1w.nii.gz", _HALFWAY, byte_step=_INTENSITY),
     },
 )
+_EACH_VISIT = "A volume for each visit whose status in visits.tsv is ok"
+SERIES = Step(  # Its outputs are never features: later visits would tell a classifier the outcome.
+    "series",
+    "adpipe.workflows.series:measure_series",
+    "adpipe.imaging.trajectory",
+    scope="subject",
+    visits=series,
+    columns=("t1w", "mask"),
+    by_scanner=True,
+    needs={name: (f"segmentation.{name}",) for name in ("structures", "template_to_scan", "gm_modulated")},
+    settings=("segmentation", "longitudinal"),
+    outputs={
+        "brains": Output(
+            "space-individual_desc-brain_series.nii.gz",
+            _PICTURE | {"Description": f"{_EACH_VISIT}, in their common space"},
+            byte_step=_INTENSITY,
+        ),
+        "gm_visits": Output(
+            f"{_MNI}_label-GM_desc-modulated_series.nii.gz",
+            _ON_MAP_GRID | {"Description": f"{_EACH_VISIT}: the first's modulated grey matter, times its growth since"},
+        ),
+    },
+)
 SHAPE = Step(
     "shape",
     "adpipe.workflows.surfaces:fit_shapes",
@@ -103,6 +126,7 @@ STEPS = {
         _import("labels", Output("desc-supplied_dseg.nii.gz")),
         SEGMENTATION,
         CHANGE,
+        SERIES,
         SHAPE,
     )
 }

@@ -28,12 +28,12 @@ def _replace_subjects(study: StudyFolder, text: str) -> None:
 
 
 def write_tables(study: StudyFolder) -> Inventory:
-    """Write subjects.tsv and the regional tables, and return the inventory that they show."""
+    """Write subjects.tsv, visits.tsv, rates.tsv and the regional tables, and return the inventory that they show."""
     with tables_lock(study):
         inventory = Inventory(study)
         for group in inventory.duplicates:
             log.warning("%s have the same scan. Validation will not use both; correct the input.", some(group))
-        for name, table in inventory.regional_tables().items():
+        for name, table in (inventory.regional_tables() | inventory.longitudinal_tables()).items():
             write_table(table, study.root / f"{name}.tsv")
         _replace_subjects(study, inventory.subjects_text)
     return inventory

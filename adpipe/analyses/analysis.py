@@ -25,7 +25,7 @@ from adpipe.study.store import Draft, Freshness, Result
 from adpipe.workflows.inventory import Inventory
 from adpipe.workflows.local import run_on_demand
 from adpipe.workflows.step import Step
-from adpipe.workflows.steps import FEATURES, features_of, providers
+from adpipe.workflows.steps import FEATURES, SERIES, features_of, providers
 
 log = logging.getLogger(__name__)
 
@@ -80,6 +80,8 @@ class Analysis:
     """The command that runs it, where several analyses share one."""
     other_inputs: Callable[[Inventory, Config], object] | None = None
     """Whatever else it reads of the study, as values that `digest` takes."""
+    step: Step | None = None
+    """The step whose findings it analyses, if they are no feature."""
 
     def record_name(self, task: str) -> str:
         return f"tasks/{task}/{self.name}"
@@ -136,7 +138,9 @@ class Analysis:
         features = self.features(config)
         steps = on_demand_steps(features)
         return any(
-            any(results.demand(step, config) for step in steps) or any(map(results.provider, features))
+            any(results.demand(step, config) for step in steps)
+            or any(map(results.provider, features))
+            or (self.step is not None and self.step.name in results.requests)
             for results in inventory.subjects.values()
         )
 
@@ -216,7 +220,26 @@ STATISTICS = Analysis(
     min_group=lambda config: 2,  # The fewest with a spread. The design says whether they suffice.
     other_inputs=_tables_tested,
 )
-STATS_ANALYSES: tuple[Analysis, ...] = (STATISTICS,)
+
+
+def _series_measured(inventory: Inventory, config: Config) -> object:
+    """Give the key of each usable subject's series, and the covariates."""
+    keys = [(subject, results.keys.get(SERIES.name)) for subject, results in inventory.usable.items()]
+    return keys, inventory.table.filter(["subject", *config.features.confounds.covariates]).to_csv()
+
+
+TRAJECTORIES = Analysis(
+    "trajectories",
+    "adpipe.analyses.trajectories",
+    version=1,
+    settings=("trial", "features.confounds"),
+    features=lambda config: [],
+    min_group=lambda config: 3,  # With two people, a group's spread of rates has one degree of freedom.
+    command_name="stats",
+    other_inputs=_series_measured,
+    step=SERIES,
+)
+STATS_ANALYSES = (STATISTICS, TRAJECTORIES)
 """What `adpipe stats` runs, in order. The first always runs, and each other where it applies."""
 ANALYSES = {analysis.name: analysis for analysis in (PATCHES, CLASSIFY, COMPARE_SHAPES, *STATS_ANALYSES)}
 

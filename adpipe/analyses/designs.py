@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from adpipe.analyses.analysis import STATISTICS, covariates_in_use
+from adpipe.analyses.analysis import STATISTICS, Analysis, covariates_in_use
 from adpipe.analyses.results import FittedDesign
 from adpipe.analyses.sample import Sample, choose_target
 from adpipe.config import Config
@@ -100,6 +100,7 @@ def plan_model(
     missing: Mapping[str, str],
     *,
     interaction: str | None,
+    analysis: Analysis = STATISTICS,
 ) -> Modelled:
     """Choose the subjects and the design for a measure that rests on ``features``, or refuse.
 
@@ -108,7 +109,7 @@ def plan_model(
     """
     names, usual = _covariate_names(features, task, config, interaction), covariates_in_use(features, Config())
     optional = {*usual, *Config().features.confounds.covariates}
-    everybody, least = inventory.table.set_index("subject"), STATISTICS.min_group(config)
+    everybody, least = inventory.table.set_index("subject"), analysis.min_group(config)
     members = choose_target(inventory.table, task, config, min_group=least, missing=missing)[0].subjects
     covariates, lacking = _read_covariates(everybody.loc[members], names, config)
     if unknown := [name for name in names if name not in covariates and (name not in optional or name == interaction)]:
@@ -122,14 +123,17 @@ def plan_model(
         relatives = {subject: f"is not independent of {kept}" for subject, kept in first.items() if subject != kept}
         target, left_out = choose_target(inventory.table, task, config, min_group=least, missing=left_out | relatives)
 
+    def too_few(least_p: float) -> list[str]:
+        return _too_few(least_p, config) if analysis is STATISTICS else []  # No other analysis permutes.
+
     outcome = Outcome(task.column, pd.Series(target.labels(target.y), target.subjects), task.groups)
     try:
         design = build_design(outcome, covariates.loc[target.subjects], interaction=interaction, optional=optional)
     except InputError as error:
         least_p = smallest_p(outcome.values.to_numpy(), np.zeros(len(target.y)), is_number=not task.groups)
-        causes = f"{task.name}: {error} {_REMEDY}", *_too_few(least_p, config)
+        causes = f"{task.name}: {error} {_REMEDY}", *too_few(least_p)
         raise InputError(*causes, *(f"  Left out: {line}" for line in by_reason(lacking))) from error
-    warnings = _too_few(design.smallest_p, config)
+    warnings = too_few(design.smallest_p)
     warnings += [f"{name} follows from the other covariates, so it needs no column." for name in design.redundant]
     if design.inflation > _MAX_INFLATION:
         others = some([*design.covariates, *["site"] * (design.sites.nunique() > 1)])

@@ -87,6 +87,20 @@ class Statistics(Summary):
     files: list[str]
 
 
+class Trajectories(Summary):
+    """The groups' change over time, in one task."""
+
+    file = "trajectories.json"
+    adpipe_version: str = __version__
+    task: Task
+    design: FittedDesign
+    visits: int
+    settings: dict[str, Any]
+    warnings: list[str]
+    files: list[str]
+    """The rates, the trial sizes, and the points."""
+
+
 class ShapeComparison(Summary):
     file = "shape_summary.json"
     positive: str

@@ -28,8 +28,14 @@ def analyse(analysis: Analysis, study: StudyFolder, config: Config, tasks: Seque
     inventory = write_tables(study)
     if pending := [subject for subject, state in inventory.states.items() if state.status == "pending"]:
         log.warning("Left out, since they are not preprocessed yet: %s. `adpipe preprocess` does them.", some(pending))
-    analyses = _with_companions(analysis, inventory, config)
-    return [subject for each in analyses for subject in each.run(inventory, config, tasks=tasks, jobs=jobs)]
+    failed = analysis.run(inventory, config, tasks=tasks, jobs=jobs)
+    for companion in _with_companions(analysis, inventory, config)[1:]:
+        for task in resolve_tasks(inventory.table, tasks, config, min_group=0):
+            try:
+                failed += companion.run(inventory, config, tasks=[task.name], jobs=jobs)
+            except InputError as error:  # As where only a few people came back for a second scan.
+                log.warning("No %s were computed. %s", companion.name, error)
+    return failed
 
 
 def analyse_all(study: StudyFolder, config: Config, tasks: Sequence[str], jobs: int) -> list[str]:

@@ -1,7 +1,7 @@
 """Say what an input holds and what is wrong with it, without processing anything."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import median
 
@@ -14,9 +14,10 @@ from adpipe.datasets.cells import TABLE_SUFFIXES
 from adpipe.datasets.duplicates import find_duplicates
 from adpipe.datasets.export import manifest_bytes
 from adpipe.datasets.groups import compare_groups
-from adpipe.datasets.headers import header_problem
+from adpipe.datasets.headers import header_problem, scan_problem
 from adpipe.datasets.read import read_cohort
-from adpipe.datasets.records import Cohort, Scan, Subject, some
+from adpipe.datasets.records import DAYS_PER_MONTH, Cohort, Scan, Subject, some
+from adpipe.datasets.series import longest_part, why_apart
 from adpipe.datasets.table import subjects_table
 from adpipe.datasets.tasks import Task, resolve_tasks, shortage, task_groups
 from adpipe.errors import InputError
@@ -24,7 +25,8 @@ from adpipe.study.files import write_bytes
 
 _BASELINE_CPU_S = 9
 _FOLLOWUP_CPU_S = {"ants": 17, "gauss-newton": 9}
-_SUBJECT_MB = 25
+_VISIT_CPU_S = 8
+_SUBJECT_MB, _VISIT_MB = 25, 1
 
 
 def check(input: Path, config: Config, *, tasks: Sequence[str], write_manifest: Path | None) -> tuple[str, int]:
@@ -77,10 +79,30 @@ def _scan(scan: Scan) -> str:
     return f"{session}{files or 'no file'}{strength}" + (f" [{scan.choice}]" if scan.choice else "")
 
 
+def _use(scan: Scan, rated: Sequence[Scan], damage: Mapping[int, str]) -> str:
+    """Say whether a scan is one of the ``rated``, and if not, why."""
+    if any(scan is other for other in rated):
+        return "used for the rates" + " (with the repeats of that day)" * (sum(scan.days == s.days for s in rated) > 1)
+    reason = damage.get(id(scan)) or scan.unused
+    if not reason and rated and rated[0].part != scan.part:
+        reason = why_apart(scan, rated)
+    return f"not used for the rates. {reason or 'No other usable visit was made on its scanner.'}"
+
+
 def _subject(subject: Subject) -> list[str]:
+    """A line for each visit, which says what it is used for."""
+    first, *later = subject.visits or (subject.baseline,)
+    damage = {id(scan): text for scan in later if scan.part and (text := scan_problem(scan))}
+    rated = longest_part([scan for scan in subject.visits if id(scan) not in damage])
+    rated = rated if len(rated) > 1 else []
     lines = [f"{subject.id} ({subject.baseline.diagnosis or 'no diagnosis'}): {_scan(subject.baseline)}"]
-    if subject.followup:
-        lines.append(f"  follow-up after {12 * (subject.interval_years or 0):.1f} months: {_scan(subject.followup)}")
+    if rated:
+        lines[0] += f"; the baseline, {_use(first, rated, damage)}"
+    for scan in later if not subject.problem else ():
+        months = ((scan.days or 0) - (first.days or 0)) / DAYS_PER_MONTH
+        kind = "follow-up" if scan == subject.followup else "visit"
+        when = "undated visit" if scan.days is None else f"{kind} after {months:.1f} months"
+        lines.append(f"  {when}: {_scan(scan)}; {_use(scan, rated, damage)}")
     return lines + [f"  {subject.pairing_note}"] * bool(subject.pairing_note)
 
 
@@ -142,10 +164,12 @@ def _task(table: pd.DataFrame, task: Task, config: Config, with_dm: set[str], wi
 def _estimate(subjects: Sequence[Subject], config: Config) -> str:
     baselines = sum(bool(subject.baseline.t1w) for subject in subjects)
     followups = sum(bool(subject.followup) for subject in subjects)
-    minutes = (baselines * _BASELINE_CPU_S + followups * _FOLLOWUP_CPU_S[config.longitudinal.method]) / 60
+    further = sum(max(len(subject.series) - len(subject.scans), 0) for subject in subjects)
+    seconds = baselines * _BASELINE_CPU_S + followups * _FOLLOWUP_CPU_S[config.longitudinal.method]
+    minutes = (seconds + further * _VISIT_CPU_S) / 60
     if not baselines:
         return "No scan needs processing."
     time = f"{minutes / 60:.1f} CPU hours" if minutes >= 120 else f"{max(minutes, 1):.0f} CPU minutes"
-    megabytes = baselines * _SUBJECT_MB
+    megabytes = baselines * _SUBJECT_MB + further * _VISIT_MB
     disk = f"{megabytes / 1000:.1f} GB" if megabytes >= 1000 else f"{megabytes} MB"
     return f"About {time} (divide by --jobs) and {disk} of disk."

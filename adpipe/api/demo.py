@@ -1,4 +1,4 @@
-"""The demo's cohort: simulated people, half of them with shrinking medial temporal lobes, each scanned twice."""
+"""The demo's cohort: simulated people, half of them with shrinking medial temporal lobes, each scanned three times."""
 
 import logging
 from pathlib import Path
@@ -19,7 +19,7 @@ from adpipe.study.store import Draft, Result, Store
 log = logging.getLogger(__name__)
 
 DEMO_SETTINGS = ("validation.repeats=20", "stats.permutations=200")
-PEOPLE_PER_GROUP = 8
+PEOPLE_PER_GROUP, VISITS = 8, 3
 _GROUPS = {  # At the baseline, then each year.
     "atrophy": (Atrophy(-0.3, 0.3), Atrophy(-0.06, 0.1)),
     "CN": (Atrophy(0, 0), Atrophy(-0.01, 0.02)),
@@ -40,7 +40,8 @@ def simulate_cohort(folder: Path, draft: Draft, *, seed: int, jobs: int) -> None
         person, pace = int(rng.integers(2**31)), rng.normal(1, 0.15)
         temporal, ventricles = rng.normal(start.medial_temporal, 0.05), rng.normal(start.ventricles, 0.15)
         age, sex = int(rng.integers(65, 85)), "FM"[(number - 1) // 2 % 2]
-        for visit, days in enumerate((0, int(rng.integers(340, 400)))):
+        followup_days = int(rng.integers(340, 400))
+        for visit, days in enumerate(range(0, VISITS * followup_days, followup_days)):
             years = pace * days / 365.25
             atrophy = Atrophy(temporal + years * yearly.medial_temporal, ventricles + years * yearly.ventricles)
             name = f"seed{seed}_sim{number:02}_visit{visit + 1}_T1w.nii.gz"
@@ -54,7 +55,7 @@ def simulate_cohort(folder: Path, draft: Draft, *, seed: int, jobs: int) -> None
 def simulate_into(study: StudyFolder, seed: int, jobs: int) -> Path:
     """Simulate the cohort in a study's sourcedata, once for a seed, and return its manifest."""
     mark_simulated(study, True)
-    store, result = Store(study), Result(key=digest(seed, __version__))
+    store, result = Store(study), Result(key=digest(seed, __version__, VISITS))
     if not store.is_current("simulation", result.key):
         log.info("Simulating a cohort from the template, in %s", study.source_dir)
         with store.replacing("simulation", result) as draft:

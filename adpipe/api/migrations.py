@@ -266,7 +266,7 @@ def migrate(study: StudyFolder) -> None:
         if (study.state_dir / "plan.json").exists():
             _convert(study, write=True)
         ignored = study.root / ".bidsignore"
-        write_text(f"{ignored.read_text('utf-8')}*_fits.npz\n", ignored)
+        write_text(f"{ignored.read_text('utf-8')}*_fits.npz\n*_series.*\nvisits.tsv\nrates.tsv\n", ignored)
         describe_study(study, study.simulated)
         for name in _OLD_RECORDS:
             shutil.rmtree(study.state_dir / name, ignore_errors=True)

@@ -139,6 +139,13 @@ def summarise(inventory: Inventory) -> list[str]:
     flagged = [(subject, state.reason) for subject, state in states.items() if state.status == "ok" and state.reason]
     for subject, reason in flagged[:_MAX_LISTED]:
         log.warning("%s: %s", subject, reason)
+    rows = (row for subject in inventory.usable for row in inventory.visits[subject].rows(states[subject]))
+    left_out = [row for row in rows if row["status"] != "ok"]
+    for row in [row for row in left_out if row["status"] == "failed"][:_MAX_LISTED]:
+        visit = row["session"] or f"at {12 * (row['years'] or 0):.1f} months"
+        log.warning("%s: the visit %s is left out. %s", row["subject"], visit, row["reason"])
+    if left_out:
+        log.info("Visits that give no rate: %d. visits.tsv has the reasons.", len(left_out))
     log.info("Preprocessing: %s.", ", ".join(f"{count} {status}" for status, count in counts.items()) or "no subjects")
     if failed := [subject for subject, state in states.items() if state.status == "failed"]:
         log.info("Failed: %s. subjects.tsv and `adpipe status` give the reasons.", some(failed))

@@ -45,7 +45,9 @@ def _cell(inventory: Inventory, results: SubjectResults, names: Sequence[str], o
         return "stale"
     if any(results.findings(name).faults for name in names):
         return "failed"
-    return "refused" if any(results.findings(name).refusal for name in names) else "done"
+    findings = [results.findings(name) for name in names]
+    is_refused = any(each.refusal or (each.series.visits and not each.series.used) for each in findings)
+    return "refused" if is_refused else "done"
 
 
 def subject_status(inventory: Inventory) -> pd.DataFrame:

@@ -1,6 +1,7 @@
 """A study's results, for use from Python."""
 
 from collections.abc import Iterable
+from io import StringIO
 from os import PathLike
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from adpipe.api.migrations import require_inventory
 from adpipe.api.status import subject_status
 from adpipe.datasets.records import some
 from adpipe.errors import InputError
-from adpipe.study.files import read_table
+from adpipe.study.files import read_table, table_text
 from adpipe.study.layout import StudyFolder
 from adpipe.workflows.inventory import Inventory
 from adpipe.workflows.steps import FEATURES, STEPS
@@ -62,7 +63,7 @@ class Study(PathLike):
         Parameters
         ----------
         name : str
-            Its file's name without .tsv, such as "subjects", "regional_volumes", "predictions" or "metrics".
+            Its file's name without .tsv, such as "subjects", "visits", "rates", "predictions" or "metrics".
         task : str, optional
             The task whose folder holds it.
 
@@ -80,6 +81,8 @@ class Study(PathLike):
         path = self.path / (task or "") / f"{name}.tsv"
         if not task and name in (tables := {"subjects": inventory.table, **inventory.regional_tables()}):
             return tables[name]
+        if not task and name in ("visits", "rates"):
+            return read_table(StringIO(table_text(inventory.longitudinal_tables()[name])), text=["session"])
         if not path.exists():
             found = some((each.stem for each in sorted(path.parent.glob("*.tsv"))), 40) or "none"
             raise InputError(

@@ -115,7 +115,8 @@ def shape(**arguments: Any) -> int:
 def stats(**arguments: Any) -> int:
     """Test where the groups differ, with corrected p values.
 
-    One linear model, with covariates and site, is fitted to every map, regional table and surface.
+    One linear model, with covariates and site, is fitted to every map, regional table and surface. Where people
+    have several visits, a mixed model gives each group's yearly change, and the size of a trial.
 
     \b
     Examples:

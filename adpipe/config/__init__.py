@@ -9,6 +9,7 @@ from adpipe.config.imaging import LongitudinalConfig, SegmentationConfig
 from adpipe.config.section import Section
 from adpipe.config.shape import ShapeConfig
 from adpipe.config.stats import StatsConfig
+from adpipe.config.trial import TrialConfig
 
 
 class Config(Section):
@@ -26,5 +27,6 @@ class Config(Section):
     validation: ValidationConfig = ValidationConfig()
     shape: ShapeConfig = ShapeConfig()
     stats: StatsConfig = StatsConfig()
+    trial: TrialConfig = TrialConfig()
     execution: ExecutionConfig = ExecutionConfig()
     slurm: SlurmConfig = SlurmConfig()

@@ -19,8 +19,11 @@ class CohortConfig(Section):
     max_followup_months: float = Field(default=24.0, gt=0)
     """A scan later than this after the baseline is not paired with it."""
 
+    max_visits: int | None = Field(default=None, ge=2)
+    """The most scans of a person to measure: the pair, and then the earliest others. 2 is the pair; null is all."""
+
     pair_unlike_scans: bool = False
-    """Pair visits that differ in field strength, scanner, sequence or gradient correction. That biases their rates."""
+    """Compare visits that differ in field strength, scanner, sequence or gradient correction. That biases rates."""
 
     session_tolerance_months: float = Field(default=9.0, ge=0)
     """A visit may lie this far from the time that its name states, such as M12, before that counts as a mistake."""

@@ -16,6 +16,7 @@ from adpipe.datasets.covariates import standard_sex
 from adpipe.datasets.history import NEAR_DAYS, diagnosis_at, with_outcome
 from adpipe.datasets.labels import ENTRY_GROUPS
 from adpipe.datasets.records import DAYS_PER_YEAR, Scan
+from adpipe.datasets.scores import scores_at
 from adpipe.datasets.sheets import Reading, Row
 from adpipe.datasets.tree import Tree, find_tables
 from adpipe.datasets.values import ADULT_YEARS
@@ -147,18 +148,19 @@ def _with_diagnoses(visits: list[Scan], dxsum: list[Row], adnimerge: list[Row], 
 
 
 def _with_person(visits: list[Scan], adnimerge: list[Row]) -> list[Scan]:
-    """Add age, sex, education and APOE4 from ADNIMERGE, whose AGE is that at the baseline visit on every row."""
+    """Add age, sex, education, APOE4 and scores from ADNIMERGE, whose AGE is the baseline's on every row."""
     if not adnimerge:
         return visits
     entry = min(adnimerge, key=lambda row: (row.code("visit") != "BL", row.day("date") or date.max.toordinal()))
     age, day = _age(entry), entry.day("date") if entry.code("visit") == "BL" else None
     known = {name: f"{n:g}" for name in ("education", "apoe4") if (n := entry.number(name, 0, 99)) is not None}
+    dated = [(row.day("date"), row) for row in adnimerge]
     return [
         replace(
             scan,
             age=round(age + ((scan.days or 0) - day) / DAYS_PER_YEAR, 2) if age and day else scan.age,
             sex=standard_sex(entry.text("sex")) or scan.sex,
-            covariates=scan.covariates | known,
+            covariates=scan.covariates | known | scores_at(dated, scan.days or 0),
         )
         for scan in visits
     ]

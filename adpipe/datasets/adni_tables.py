@@ -82,7 +82,8 @@ LAYOUTS = {
     ),
     "adnimerge": Layout(
         _PERSON
-        | {"dx": "dx", "entry": "dxbl", "age": "age", "sex": "ptgender", "education": "pteducat", "apoe4": "apoe4"},
+        | {"dx": "dx", "entry": "dxbl", "age": "age", "sex": "ptgender", "education": "pteducat", "apoe4": "apoe4"}
+        | {"mmse": "mmse", "cdr_sb": "cdrsb", "adas13": "adas13"},
         ("rid ptid", "date", "dx entry"),
         _MISSING,
         usual_name=".*ADNIMERGE[._]",

@@ -13,6 +13,7 @@ from adpipe.datasets.covariates import standard_sex
 from adpipe.datasets.history import UNCERTAIN, History, diagnosis_at, with_outcome
 from adpipe.datasets.labels import CONTROL
 from adpipe.datasets.records import DAYS_PER_YEAR, Scan, some
+from adpipe.datasets.scores import scores_at, scores_in
 from adpipe.datasets.sheets import Layout, Reading, Row, rows_by
 from adpipe.datasets.sidecars import own_sidecar
 from adpipe.datasets.tree import Tree, find_tables
@@ -29,6 +30,7 @@ _VISITS = Layout(
         "sex": "mf sex gender",
         "age": "age",
         "cdr": "cdr",
+        "mmse": "mmse",
         "education": "educ",
     },
     required=("id", "cdr"),
@@ -37,7 +39,8 @@ _VISITS = Layout(
 )
 _OASIS3_TABLES = {
     "ratings": Layout(
-        {"id": "oasisid", "days": "daystovisit", "age": "ageatvisit", "cdr": "cdrtot", "cause": "dx1"},
+        {"id": "oasisid", "days": "daystovisit", "age": "ageatvisit", "cdr": "cdrtot", "cause": "dx1"}
+        | {"mmse": "mmse", "cdr_sb": "cdrsum"},
         required=("id", "days", "cdr"),
         usual_name="OASIS3_UDSb4",
         holds=lambda sheet: any(row.code("id").startswith("OAS3") for row in sheet),
@@ -139,7 +142,7 @@ def _visit(scan: Scan, row: Row, config: CohortConfig) -> Scan:
         diagnosis=_diagnosis(row, config),
         age=row.age(scan.subject)[0],
         sex=standard_sex(row.text("sex")),
-        covariates=_education(row),
+        covariates=_education(row) | scores_in(row),
     )
 
 
@@ -203,7 +206,8 @@ def _with_person(scan: Scan, person: list[Row], ratings: list[Row]) -> Scan:
         if age is not None:
             scan = replace(scan, age=round(age + ((scan.days or 0) - days) / DAYS_PER_YEAR, 2))
             break
+    scan = replace(scan, covariates=scores_at(((_rating_day(row), row) for row in ratings), scan.days or 0))
     if not person:
         return scan
     sex = {"1": "M", "2": "F"}.get(person[0].code("sex")) or standard_sex(person[0].text("sex"))
-    return replace(scan, sex=sex, covariates=_education(person[0]))
+    return replace(scan, sex=sex, covariates=_education(person[0]) | scan.covariates)

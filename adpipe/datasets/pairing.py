@@ -1,6 +1,5 @@
 """The choice of a baseline and a follow-up among one person's visits."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
@@ -9,9 +8,9 @@ from adpipe.config.cohort import CohortConfig
 from adpipe.datasets.acquisition import differences
 from adpipe.datasets.history import with_outcome
 from adpipe.datasets.records import DAYS_PER_MONTH, DAYS_PER_YEAR, Scan, Subject, some
+from adpipe.datasets.series import missing_files, with_parts
 from adpipe.datasets.timing import in_order, placed_by_name
 from adpipe.errors import InputError, ScanError
-from adpipe.geometry.files import why_absent
 
 _CALENDAR_DAYS = 2  # Six calendar months last 181 to 184 days, and all of those are six months.
 
@@ -42,15 +41,23 @@ def nearest_followup(baseline: Scan, later: Sequence[Scan], config: CohortConfig
     return min(usable, key=lambda scan: round(abs(_gap_days(baseline, scan) - wanted_days), 1), default=None)
 
 
-def _refuse_repeats(scans: Sequence[Scan]) -> None:
-    """Raise InputError for two rows of one visit: rows in which neither the time nor the session differs."""
-    seen: dict[tuple[float | None, str | float | None], Scan] = {}
+def _are_repeats(first: Scan, second: Scan) -> bool:
+    """Say whether two rows of one visit are two T1 scans of a known day, and agree about the person."""
+    facts = ((getattr(first, name), getattr(second, name)) for name in ("diagnosis", "age", "sex"))
+    agree = all(one == other or None in (one, other) for one, other in facts)
+    return agree and first.days is not None and len({first.t1w, second.t1w} - {None}) == 2
+
+
+def _refuse_duplicates(scans: Sequence[Scan]) -> None:
+    """Raise InputError for two rows in which neither the time nor the session differs, unless they are repeats."""
+    seen: dict[tuple[float | None, str | float | None], list[Scan]] = {}
     problems = []
     for scan in scans:
-        first = seen.setdefault(
-            (scan.days, (scan.session or "").casefold() or (scan.age if scan.days is None else None)), scan
-        )
-        if first is not scan:
+        visit = scan.days, (scan.session or "").casefold() or (scan.age if scan.days is None else None)
+        earlier = seen.setdefault(visit, [])
+        first = next((other for other in earlier if not _are_repeats(other, scan)), None)
+        earlier.append(scan)
+        if first:
             problems.append(
                 f"{scan.source} duplicates {first.source}: both are the same visit of subject {scan.subject}. "
                 "Remove one, or tell them apart by days or date."
@@ -65,19 +72,19 @@ def _person_wide(scan: Scan, visits: Sequence[Scan]) -> Scan:
     return replace(scan, sex=sexes.pop() if len(sexes) == 1 else scan.sex, clocks={})
 
 
-def _missing_files(scans: Sequence[Scan]) -> str:
-    return " ".join(
-        why_absent(path, f" ({column}, {scan.source})")
-        for scan in scans
-        for column, path in scan.files.items()
-        if not os.path.exists(path)  # noqa: PTH110 (Path.exists raises for a name that is too long)
-    )
+def _with_repeats(scan: Scan, rows: Sequence[Scan]) -> Scan:
+    """Fill in what was written only on the row of another scan of the same day."""
+    for row in rows:
+        if row is not scan and row.t1w and row.days == scan.days and row.days is not None:
+            lacking = {name: getattr(row, name) for name in ("diagnosis", "age", "site") if getattr(scan, name) is None}
+            scan = replace(scan, covariates=row.covariates | scan.covariates, **lacking)
+    return scan
 
 
 def _order_rows(rows: Sequence[Scan]) -> tuple[list[Scan], str]:
     """Sort a person's rows as `in_order` does. Clinical visits are kept only where the scans' timing is no worse."""
     scans = [row for row in rows if row.has_data]
-    _refuse_repeats(scans)
+    _refuse_duplicates(scans)
     if all(scan.days is not None for scan in scans):
         return in_order([row for row in placed_by_name(rows) if row.days is not None])
     alone = in_order(scans)
@@ -89,7 +96,7 @@ def _order_rows(rows: Sequence[Scan]) -> tuple[list[Scan], str]:
 
 
 def pair_visits(rows: Sequence[Scan], config: CohortConfig) -> Subject:
-    """Make a subject of one person's rows. Raises InputError where rows repeat one visit."""
+    """Make a subject of one person's rows. Raises InputError where two rows duplicate one visit."""
     if not any(row.has_data for row in rows):
         problem = f"{rows[0].source} names no scan. Fill in t1w (or gm, dm or labels), or remove the row."
         first = _person_wide(rows[0], rows)
@@ -103,7 +110,8 @@ def pair_visits(rows: Sequence[Scan], config: CohortConfig) -> Subject:
     if start:
         ordered = [replace(row, days=round((row.days or 0) - start, 3)) for row in ordered]
     history = [(row.days, row.diagnosis) for row in ordered if row.days is not None and row.diagnosis]
-    baseline, *later = (with_outcome(_person_wide(row, rows), history) for row in ordered if row.has_data)
+    filled = (_with_repeats(row, ordered) for row in ordered if row.has_data)
+    baseline, *later = (with_outcome(_person_wide(row, rows), history) for row in filled)
     visits, notes = (baseline, *later), [caution] if later and caution else []
     if any(a.days is not None and a.days == b.days for a, b in pairwise(visits[:2])):
         notes.append(f"two scans share the first time, and {baseline.session or baseline.source} is the baseline")
@@ -119,5 +127,8 @@ def pair_visits(rows: Sequence[Scan], config: CohortConfig) -> Subject:
         baseline = replace(baseline, dm=followup.dm)
     if followup and not (baseline.t1w and followup.t1w):
         followup = None
-    problem = _missing_files([baseline, followup] if followup else [baseline])
-    return Subject(baseline.subject, baseline, followup, interval_years, "; ".join(notes), problem, visits)
+    subject = Subject(baseline.subject, baseline, followup, interval_years, visits=with_parts(visits, followup, config))
+    if followup and subject.series and (absent := missing_files([followup])):  # The other visits still give rates.
+        notes.append(f"no follow-up: {absent.removesuffix('.')}")
+        subject = replace(subject, followup=None, interval_years=None)
+    return replace(subject, pairing_note="; ".join(notes), problem=missing_files(subject.scans))

@@ -51,6 +51,12 @@ class Scan:
     """Whether the age was written as a lower bound, such as 89+."""
     clocks: dict[str, float] = field(default_factory=dict)
     """Every time that the input states for this visit, in days, by clock. Emptied once they have been compared."""
+    part: int = field(default=0, compare=False)
+    """In `Subject.visits`: which of the person's scanners made it, from 1. Zero if it is not to be measured."""
+    unused: str = field(default="", compare=False)
+    """Why it is not to be measured."""
+    is_missing: bool = field(default=False, compare=False)
+    """Whether that is for want of a file that the input names."""
 
     @property
     def age_may_be_capped(self) -> bool:
@@ -70,7 +76,7 @@ class Scan:
 
 @dataclass(frozen=True)
 class Subject:
-    """One person's baseline and, where a visit falls inside the window, the follow-up."""
+    """One person's visits: among them the baseline and, where one falls inside the window, the follow-up."""
 
     id: str
     baseline: Scan
@@ -85,8 +91,15 @@ class Subject:
 
     @property
     def scans(self) -> tuple[Scan, ...]:
-        """The scans in use."""
+        """The baseline and any follow-up: the only scans from which features come."""
         return (self.baseline, self.followup) if self.followup else (self.baseline,)
+
+    @property
+    def series(self) -> tuple[Scan, ...]:
+        """The baseline, and every scan that shares its scanner with another. Empty if no two do."""
+        parts = [scan.part for scan in self.visits]
+        shared = [scan for scan in self.visits[1:] if scan.part and parts.count(scan.part) > 1]
+        return (self.visits[0], *shared) if shared else ()
 
 
 @dataclass(frozen=True)

@@ -108,7 +108,7 @@ def in_order(scans: Sequence[Scan]) -> tuple[list[Scan], str]:
         return _by_name(scans), ""
     times, caution = stated
     timed = [replace(scan, days=round(time - min(times), 3)) for scan, time in zip(scans, times, strict=True)]
-    timed.sort(key=lambda scan: (scan.days, _session_order(scan)))
+    timed.sort(key=lambda scan: (scan.days, _session_order(scan), str(scan.t1w)))
     return timed, caution
 
 

@@ -3,7 +3,6 @@
 from dataclasses import asdict, dataclass
 
 import numpy as np
-from scipy import ndimage
 
 from adpipe.atlases.template import MAP_GRID
 from adpipe.config.imaging import LongitudinalConfig, SegmentationConfig
@@ -13,6 +12,7 @@ from adpipe.geometry.sampling import sample, smooth
 from adpipe.geometry.volume import Volume
 from adpipe.imaging.comparison import REGIONS, Comparison, compare_visits
 from adpipe.imaging.growth import Growth
+from adpipe.imaging.trajectory import stripped_visits
 from adpipe.imaging.visits import Visit, open_visit
 
 ALGORITHM_VERSION = 2
@@ -30,6 +30,9 @@ class Change:
     before: Volume
     after: Volume
     """The two stripped visits in the halfway space, made alike, with white matter at 1."""
+    visits: list[Visit]
+    """As they were opened."""
+    comparison: Comparison
 
 
 def _fade(growth: Growth) -> Volume:
@@ -88,22 +91,23 @@ def measure_change(
     ``structures`` and ``template_to_scan`` are the baseline's, and ``masks`` the user's brain masks, if any.
     """
     later = _open(followup, "follow-up", segmentation)
-    comparison = compare_visits([_open(baseline, "baseline", segmentation), later], masks, structures, config)
-    series, growth = comparison.series, comparison.growth
+    visits = [_open(baseline, "baseline", segmentation), later]
+    comparison = compare_visits(visits, masks, structures, config)
+    growth = comparison.growth
     fade = _fade(growth)
     displacement = _displacement(growth, fade)
     log_jacobian = fade.with_data((growth.log_jacobians[1].data - growth.log_jacobians[0].data) * fade.data)
     scan_mm = template_to_scan(MAP_GRID.points_mm())
     halfway_mm = growth.origins_mm(scan_mm.reshape(-1, 3), visit=0).reshape(scan_mm.shape)
     years = np.float32(interval_years)
-    shown = smooth(Volume(series.gm + series.wm, series.grid), 2).data > 0.25
-    shown = series.in_region(np.stack([ndimage.binary_fill_holes(plane) for plane in shown.T]).T)
-    before, after = (series.volume(image * shown) for image in comparison.deformations.images)
+    brains = stripped_visits(comparison)
     return Change(
         displacement=displacement,
         magnitude=Volume(np.linalg.norm(sample(displacement, scan_mm, fill=0), axis=-1) / years, MAP_GRID),
         log_jacobian=Volume(sample(log_jacobian, halfway_mm, fill=0) / years, MAP_GRID),
         measures=_measures(comparison, structures, interval_years),
-        before=before,
-        after=after,
+        before=brains.with_data(brains.data[..., 0]),
+        after=brains.with_data(brains.data[..., 1]),
+        visits=visits,
+        comparison=comparison,
     )

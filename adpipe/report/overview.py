@@ -7,9 +7,9 @@ from typing import Any
 from markupsafe import Markup
 
 from adpipe.analyses import predictions
-from adpipe.analyses.analysis import ANALYSES, CLASSIFY, COMPARE_SHAPES, PATCHES, STATISTICS, stored_tasks
+from adpipe.analyses.analysis import ANALYSES, CLASSIFY, COMPARE_SHAPES, PATCHES, STATISTICS, TRAJECTORIES, stored_tasks
 from adpipe.analyses.results import AppliedModel
-from adpipe.report import classification, quality, shapes, statistics
+from adpipe.report import classification, quality, shapes, statistics, trajectories
 from adpipe.report.citations import Citations
 from adpipe.report.predictions import write_prediction_pages
 from adpipe.report.site import Site, as_rows
@@ -23,6 +23,7 @@ _VIEWS = {
     CLASSIFY.name: classification.classification_view,
     COMPARE_SHAPES.name: shapes.shape_view,
     STATISTICS.name: statistics.statistics_view,
+    TRAJECTORIES.name: trajectories.trajectories_view,
 }
 
 
@@ -54,6 +55,7 @@ def _write_subject_pages(
             row=row,
             medians=medians,
             steps=done,
+            visits=list(inventory.visits[row["subject"]].rows(inventory.states[row["subject"]])) if results else [],
             figures={name: site.show(figure) for name, figure in figures.items()},
             previous=previous,
             following=following,

@@ -26,7 +26,9 @@ T = TypeVar("T")
 
 TEMPLATES = Path(__file__).parent / "templates"
 
-_FILTERS = "name features measure covariate capital listed number significant percent probability points p_value where"
+_FILTERS = (
+    "name region features measure covariate capital listed number significant percent probability points p_value where"
+)
 _ASSETS = ("report.css", "report.js")
 _MAX_WARNINGS = 5  # One fault often repeats for every subject; the log has them all.
 

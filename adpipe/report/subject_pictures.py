@@ -18,8 +18,10 @@ from adpipe.report.colours import Scale
 from adpipe.report.drawing import Drawing
 from adpipe.report.figure import StoredFigure
 from adpipe.report.slices import AXIAL, CORONAL, SAGITTAL, Slice, add_row, grey, read_image, template_slice, tinted
+from adpipe.report.visit_pictures import visit_pictures
 from adpipe.workflows.results import SubjectResults
-from adpipe.workflows.steps import CHANGE, SEGMENTATION
+from adpipe.workflows.steps import CHANGE, SEGMENTATION, SERIES
+from adpipe.workflows.visits import Visits
 
 _ACROSS = [Slice(AXIAL, z) for z in (-16, 6, 28, 50)]
 _UPRIGHT = [Slice(CORONAL, y) for y in (-60, -20, 20)] + [Slice(SAGITTAL, -26)]
@@ -131,6 +133,7 @@ def subject_figures(results: SubjectResults) -> dict[str, StoredFigure]:
         pictures["before"] = CHANGE.name, partial(artist.visit, "before", "Baseline")
         pictures["after"] = CHANGE.name, partial(artist.visit, "after", "Follow-up")
         pictures["change"] = CHANGE.name, artist.change
+    pictures |= {name: (SERIES.name, draw) for name, draw in visit_pictures(Visits(results)).items()}
     return {
         name: StoredFigure(study, page.with_name(f"{page.stem}_{name}.svg"), results.keys[step], partial(_svg, draw))
         for name, (step, draw) in pictures.items()

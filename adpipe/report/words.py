@@ -47,6 +47,13 @@ def name(code: str) -> str:
     return _NAMES.get(code, code)
 
 
+def region(code: str) -> str:
+    """Spell out a region of rates.tsv."""
+    return {"brain": "whole brain", "hippocampus": "hippocampi", "ventricle": "lateral ventricles"}.get(
+        code, name(code)
+    )
+
+
 def features(feature_set: str) -> str:
     if feature_set == "covariates":
         return "covariates alone"

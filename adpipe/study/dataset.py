@@ -11,12 +11,12 @@ FORMAT_VERSION = 2
 _VERSION_FIELD = "AdpipeFormatVersion"
 
 _OUR_FILES = ["config.yaml", "subjects.tsv", "regional_volumes.tsv", "excluded.tsv", "report.html"]
-_OUR_FILES += ["predictions.tsv", "drivers.tsv", "prediction.json"]
+_OUR_FILES += ["predictions.tsv", "drivers.tsv", "prediction.json", "visits.tsv", "rates.tsv"]
 _OUR_NAMES = [*_OUR_FILES, "dataset_description.json", "sub-*", "*-vs-*", "report"]
 
 # What BIDS has no name for yet.
 _BIDS_IGNORE = [*_OUR_FILES, "logs", "report", "*-vs-*", "*_xfm.*", "*_density.*", "*_change.*", "*.surf.gii"]
-_BIDS_IGNORE += ["*_fits.npz"]
+_BIDS_IGNORE += ["*_fits.npz", "*_series.*"]
 
 _README = """\
 Made by adpipe, for research use only. Open report.html first. subjects.tsv has one row for each subject, sub-*/ holds

@@ -14,6 +14,7 @@ import numpy as np
 from adpipe.cli import main
 from adpipe.errors import PairError, ScanError
 from adpipe.geometry.displacement import Displacement
+from adpipe.imaging.mismatch import MismatchError
 from adpipe.workflows import local
 from adpipe.workflows.isolation import Isolator
 from adpipe.workflows.steps import CHANGE, SEGMENTATION
@@ -42,7 +43,7 @@ def misbehave(scan):
 
 def analyse_scan(scan, mask, config):
     misbehave(scan)
-    measures = {"quality": 0.9, "gm_ml": float(scan.data.sum()) + config.bias_cutoff_mm}
+    measures = {"quality": 0.9, "gm_ml": float(scan.data.sum()) + config.bias_cutoff_mm, "wm_ml": 400.0}
     return SimpleNamespace(**images(scan, SEGMENTATION.outputs), measures=measures, regional_gm_ml={"Left lobe": 1.5})
 
 
@@ -50,14 +51,40 @@ def measure_change(baseline, followup, *, structures, interval_years, **rest):
     misbehave(followup)
     rate = float((followup.data - structures.data).sum()) / interval_years
     measures = {"brain_change_pct_per_year": rate, "scanner_drift_pct": np.nan}
-    return SimpleNamespace(**images(followup, CHANGE.outputs), measures=measures)
+    visits = [open_visit(baseline), open_visit(followup)]
+    found = {"measures": measures, "visits": visits, "comparison": compare_visits(visits)}
+    return SimpleNamespace(**images(followup, CHANGE.outputs), **found)
+
+
+def open_visit(scan, **rest):
+    if scan.data[0, 0, 0] != OTHER_PERSON:
+        misbehave(scan)
+    return SimpleNamespace(scan=scan, quality=SimpleNamespace(overall=0.8))
+
+
+def compare_visits(visits, *rest):
+    orders = [visit.scan.data[0, 0, 0] for visit in visits]
+    if OTHER_PERSON in orders:
+        raise MismatchError("The visits show two people.", orders.index(OTHER_PERSON))
+    fit = SimpleNamespace(contrast_pct=np.zeros(len(visits)))
+    return SimpleNamespace(scans=[visit.scan for visit in visits], deformations=fit)
+
+
+def measure_trajectory(found, anchor, names):
+    """A first voxel above 1 is the brain's size."""
+    pct = 100 * np.log([max(scan.data[0, 0, 0], 1) for scan in found.scans])
+    stacked = found.scans[0].with_data(np.stack([scan.data for scan in found.scans], -1))
+    changes_pct = {"brain": pct - pct[0], "left lobe": 2 * (pct - pct[0])}
+    return SimpleNamespace(changes_pct=changes_pct, brains=stacked, gm_modulated=stacked)
 
 
 def run_subject(*arguments):
-    from adpipe.imaging import anatomy, change
+    from adpipe.imaging import anatomy, change, comparison, trajectory, visits
     from adpipe.workflows import subject
 
     anatomy.analyse_scan, change.measure_change = analyse_scan, measure_change
+    visits.open_visit, comparison.compare_visits = open_visit, compare_visits
+    trajectory.measure_trajectory, trajectory.diagnostics = measure_trajectory, lambda found: [{}] * len(found.scans)
     subject.run_subject(*arguments)
 
 

@@ -29,15 +29,16 @@ def test_oasis1(folder):
 
 def test_oasis2_uses_the_rating_and_the_delay(folder):
     workbook = openpyxl.Workbook()
-    workbook.active.append(["Subject ID", "MRI ID", "Group", "Visit", "MR Delay", "M/F", "Age", "EDUC", "CDR"])
+    workbook.active.append(["Subject ID", "MRI ID", "Group", "Visit", "MR Delay", "M/F", "Age", "EDUC", "CDR", "MMSE"])
     for person, visit, delay, rating in [(1, 1, 0, 0), (1, 2, 457, 0), (1, 3, 900, 1), (2, 1, 0, 1), (2, 2, 1200, 1)]:
         name = f"OAS2_900{person}"
-        workbook.active.append([name, f"{name}_MR{visit}", "Converted", visit, delay, "F", 80, 12, rating])
+        workbook.active.append([name, f"{name}_MR{visit}", "Converted", visit, delay, "F", 80, 12, rating, 30 - visit])
         for repeat in (2, 1) * (visit < 3):
             folder.image(f"OAS2_RAW_PART{person}/{name}_MR{visit}/RAW/mpr-{repeat}.nifti.img", kind=nib.Nifti1Pair)
     workbook.save(folder.root / "oasis_longitudinal_demographics.xlsx")
     converter, late = folder.read().values()
     assert (converter.baseline.diagnosis, converter.followup.days) == ("CN", 457)
+    assert [scan.covariates["mmse"] for scan in converter.visits] == ["29", "28"]
     assert converter.followup.t1w.name == "mpr-1.nifti.img"
     assert converter.baseline.conversion_months == pytest.approx(29.6, abs=0.1)
     assert late.followup is None and "39.4 months" in late.pairing_note

@@ -58,7 +58,7 @@ def test_an_unknown_order_fails_its_subject_alone(folder, rows):
     assert "row 3" in unordered.problem and "which came first" in unordered.problem and not other.problem
 
 
-@pytest.mark.parametrize("rows", ["a,x,,\na,y,,", "a,x,,5\na,y,,5", "a,x,v1,\na,y,V1,"])
+@pytest.mark.parametrize("rows", ["a,x,,\na,y,,", "a,x,,5\na,x,,5", "a,x,v1,\na,y,V1,"])
 def test_two_rows_of_one_visit_are_an_error(folder, rows):
     (problem,) = folder.refusal(f"subject,t1w,session,days\n{rows}\n")
     assert "row 3" in problem and "subject a" in problem
@@ -74,3 +74,11 @@ def test_the_window_is_a_setting(folder):
 def test_a_wanted_interval_outside_the_window_is_an_error(folder, settings):
     (problem,) = folder.refusal("subject,t1w\na,x\n", **settings)
     assert "cohort.followup_months" in problem and "outside its window" in problem
+
+
+def test_two_scans_of_one_day_are_repeats_in_either_order_unless_they_contradict(folder):
+    folder.text("x", ""), folder.text("y", "")
+    for rows in ("a,x,5,\na,y,5,AD", "a,y,5,AD\na,x,5,"):
+        (subject,) = folder.manifest(f"subject,t1w,days,diagnosis\n{rows}\n").values()
+        assert [scan.t1w.name for scan in subject.series] == ["x", "y"] and subject.baseline.diagnosis == "AD"
+    assert "duplicates" in folder.refusal("subject,t1w,days,diagnosis\na,x,5,CN\na,y,5,AD\n")[0]

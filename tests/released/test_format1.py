@@ -140,7 +140,8 @@ def test_scans_keep_their_states_and_are_redone_only_by_a_newer_algorithm(adpipe
     assert status["change"].tolist() == ["done", "-", "-", "refused", "-"] and "not a brain" in status["reason"]["C"]
     kept = files("scans", "sub-*/anat/*")
     adpipe("preprocess", "inputs/scans.csv", "scans", status=1)
-    assert files("scans", "sub-*/anat/*") == kept
+    assert kept.items() < files("scans", "sub-*/anat/*").items()  # The rates over all visits are new.
+    assert set(Study("scans").table("rates")["subject"]) == {"A"}
 
     monkeypatch.setattr("adpipe.imaging.change.ALGORITHM_VERSION", 2)
     assert Study("scans").status()["change"][0] == "stale"

@@ -31,7 +31,12 @@ document.getElementById("quality")?.addEventListener("change", () => {
 
 for (const flicker of document.querySelectorAll(".flicker")) {
   const button = flicker.querySelector("button");
-  const flick = () => flicker.classList.toggle("later");
+  const frames = flicker.querySelectorAll("img");
+  let shown = 0;
+  const flick = () => {
+    shown = (shown + 1) % frames.length;
+    frames.forEach((frame, index) => frame.classList.toggle("shown", index === shown));
+  };
   let timer = null;
   const play = (on) => {
     clearInterval(timer);
