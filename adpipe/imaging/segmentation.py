@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from functools import cache
 
+import joblib
 import numpy as np
+from cachetools import LRUCache, cached
 
 from adpipe.atlases.template import Tissue, load_priors
 from adpipe.geometry.displacement import Displacement
@@ -90,8 +92,13 @@ def _skull(scan: Volume, fit: UnifiedFit) -> Skull:
     return find_skull(fit.warp.pull(template_cavity(), GRID.with_spacing(2)), scan, gain, levels, fit.lesion)
 
 
+@cached(LRUCache(2), key=lambda scan, bias_cutoff_mm: joblib.hash((scan, bias_cutoff_mm), "sha1"))
 def find_cranium(scan: Volume, *, bias_cutoff_mm: float) -> Cranium:
-    """Align a scan as it was saved, fit the unified model, and keep what lies near the brain."""
+    """Align a scan as it was saved, fit the unified model, and keep what lies near the brain.
+
+    The last two results are remembered, since a baseline is fitted for its volumes and again for its pair. So callers
+    must not change a result's arrays.
+    """
     scan = condition(scan)
     to_scan = align_template(scan)
     scan = scan.moved(np.linalg.inv(to_scan))

@@ -13,7 +13,6 @@ from adpipe.geometry.sampling import sample
 from adpipe.geometry.volume import Volume, move
 from adpipe.imaging import motion
 from adpipe.imaging.affine import BRAIN_CENTRE_MM
-from adpipe.imaging.conditioning import condition
 from adpipe.imaging.distortion import cubics
 from adpipe.imaging.partial_volume import GM, WM
 from adpipe.imaging.quality import Quality, assess, require_usable
@@ -105,7 +104,7 @@ def open_visit(scan: Volume, *, bias_cutoff_mm: float) -> Visit:
     cavity = cranium.cavity.moved(cranium.to_scan)
     tissues = cranium.volume(cranium.first_fractions()[:, [GM, WM]]).moved(cranium.to_scan)
 
-    scan = condition(scan)
+    scan = cranium.scan.moved(cranium.to_scan)
     voxels = move(np.linalg.inv(scan.grid.affine), cavity.grid.points_mm()[cavity.data > 0.5])
     margin = HEAD_MARGIN_MM / scan.grid.spacing_mm
     low, high = np.maximum(voxels.min(0) - margin, 0), np.minimum(voxels.max(0) + margin, scan.grid.shape)
