@@ -1,7 +1,8 @@
 """False findings, agreement with nilearn, and speed of `adpipe stats`.
 
 python benchmarks/corrected_statistics.py null COHORTS [STUDY]    # a study's own measures, or simulated ones
-python benchmarks/corrected_statistics.py nilearn
+python benchmarks/corrected_statistics.py agreement
+python benchmarks/corrected_statistics.py speed
 python benchmarks/corrected_statistics.py command SUBJECTS VOXEL_MM
 """
 
@@ -10,12 +11,16 @@ import sys
 import tempfile
 from pathlib import Path
 from time import process_time
+from unittest.mock import patch
 
 import nibabel as nib
 import numpy as np
 import pandas as pd
+import tfce
 from map_cohorts import LEFT_HIPPOCAMPUS_MM, simulate, simulate_rows, write_manifest
 from measure import ADPIPE, measure
+from nilearn.maskers import NiftiMasker
+from nilearn.mass_univariate import permuted_least_squares, permuted_ols
 from scipy.stats import false_discovery_control, zscore
 
 from adpipe.analyses.map_statistics import choose_voxels
@@ -92,37 +97,39 @@ def null(cohorts, study=None):
             print(f"  patients' variance x {ratio}: {false_findings(values, neighbourhood, int(cohorts), ratio)}")
 
 
-def nilearn():
-    import tfce
-    from nilearn.maskers import NiftiMasker
-    from nilearn.mass_univariate import permuted_ols
+def both(rows, mask, ill, counts):
+    """Test with an age that goes with the group. ``counts`` has nilearn's permutations, and adpipe's."""
+    age = np.random.default_rng(0).normal(ill)
+    masker = NiftiMasker(nib.Nifti1Image(mask.astype("u1"), MAP_GRID.affine)).fit()
+    model = LinearModel(np.column_stack([ill, age]), [0], np.zeros(len(ill), int))
+    start = process_time()
+    theirs = permuted_ols(1.0 * ill, rows, age[:, None], n_perm=counts[0], masker=masker, tfce=True, random_state=0)
+    middle = process_time()
+    ours = permutation_test(model, rows, None, Neighbourhood.of_voxels(mask), permutations=counts[1], seed=0)
+    return model, ours, theirs, np.array([middle - start, process_time() - middle])
 
-    def both(rows, mask, ill, counts):
-        age = np.random.default_rng(0).normal(ill)
-        masker = NiftiMasker(nib.Nifti1Image(mask.astype("u1"), MAP_GRID.affine)).fit()
-        model, voxels = (
-            LinearModel(np.column_stack([ill, age]), [0], np.zeros(len(ill), int)),
-            Neighbourhood.of_voxels(mask),
-        )
-        start = process_time()
-        theirs = permuted_ols(1.0 * ill, rows, age[:, None], n_perm=counts[0], masker=masker, tfce=True, random_state=0)
-        middle = process_time()
-        ours = permutation_test(model, rows, None, voxels, permutations=counts[1], seed=0)
-        return model, ours, theirs, np.array([middle - start, process_time() - middle])
 
+def agreement():
     ill, mask = np.arange(60) < 24, np.linalg.norm(MAP_GRID.points_mm() - LEFT_HIPPOCAMPUS_MM, axis=-1) < 17
     rows = np.array(list(simulate(60, [(-1.5 * ill, [LEFT_HIPPOCAMPUS_MM], 7)], MAP_GRID.points_mm()[mask], 0)))
-    model, ours, theirs, _ = both(
-        rows, mask[np.ix_(*(np.unique(each) for each in np.nonzero(mask)))], ill, (1000, 1000)
-    )
-    print(f"{mask.sum()} voxels; largest difference in t: {abs(model.fit(rows).statistic - theirs['t'][0]).max():.1g}")
-    for name, p, key in (("peak", ours.peak, "logp_max_t"), ("TFCE", ours.tfce, "logp_max_tfce")):
-        other = 10 ** -theirs[key][0]
-        print(
-            f"{name}: r = {np.corrcoef(p, other)[0, 1]:.4f}; p differs by at most {abs(p - other).max():.3f}, or "
-            f"{abs(p - other)[p < 0.1].max():.3f} under 0.1; found: {np.sum(p < 0.05)} and {np.sum(other < 0.05)}"
-        )
+    mask, stepped = mask[np.ix_(*map(np.unique, np.nonzero(mask)))], permuted_least_squares.calculate_tfce
 
+    def times_its_step(t, **options):  # nilearn sums over 100 steps up to each map's own peak, without their width.
+        return stepped(t, **options) * abs(t).max() / 100
+
+    for label, enhance in (("as it is", stepped), ("with each sum times its step", times_its_step)):
+        with patch.object(permuted_least_squares, "calculate_tfce", enhance):
+            model, ours, theirs, _ = both(rows, mask, ill, (2000, 10_000))
+        print(f"nilearn {label}; t differs by at most {abs(model.fit(rows).statistic - theirs['t'][0]).max():.1g}")
+        for name, p, key in (("peak", ours.peak, "logp_max_t"), ("TFCE", ours.tfce, "logp_max_tfce")):
+            other = 10 ** -theirs[key][0]
+            print(
+                f"  {name}: r = {np.corrcoef(p, other)[0, 1]:.4f}; p differs by at most {abs(p - other).max():.3f}; "
+                f"adpipe finds {np.sum(p < 0.05)} of {len(p)} voxels, and nilearn {np.sum(other < 0.05)}"
+            )
+
+
+def speed():
     ill, rows, mask = np.arange(217) < 94, simulate_rows(217), analysis_mask()
     few, more = (both(rows, mask, ill, counts)[3] for counts in ((1, 25), (6, 225)))
     theirs_s, ours_s = few + (more - few) / [5, 200] * [999, 975]
@@ -149,4 +156,4 @@ def command(subjects, voxel_mm):
 
 
 if __name__ == "__main__":
-    {"null": null, "nilearn": nilearn, "command": command}[sys.argv[1]](*sys.argv[2:])
+    {"null": null, "agreement": agreement, "speed": speed, "command": command}[sys.argv[1]](*sys.argv[2:])
