@@ -29,6 +29,7 @@ from adpipe.analyses.surface_statistics import load_fits, surface_heights
 from adpipe.atlases.template import MAP_GRID
 from adpipe.config import Config
 from adpipe.features.maps import analysis_mask
+from adpipe.inference.design import Outcome, build_design
 from adpipe.inference.enhancement import Neighbourhood
 from adpipe.inference.linear_model import LinearModel
 from adpipe.inference.permutation import permutation_test
@@ -83,8 +84,10 @@ def false_findings(values, neighbourhood, cohorts, variance_ratio=1.0):
         ill = rng.permutation(len(values)) < len(values) // 4
         age, sites = zscore(rng.normal(ill)), (rng.random(len(ill)) < 0.3 + 0.4 * ill).astype(int)
         cohort = centred * np.where(ill, np.sqrt(variance_ratio), 1)[:, None] + np.outer(0.5 * sites - age, spread)
-        model, count = LinearModel(np.column_stack([ill, age]), [0], sites), 100 if neighbourhood else 4000
-        p = permutation_test(model, cohort, None, neighbourhood, permutations=count, seed=seed)
+        outcome = Outcome("group", pd.Series(np.where(ill, "ill", "well")), ("ill", "well"))
+        design, count = build_design(outcome, pd.DataFrame({"age": age, "site": sites})), 100 if neighbourhood else 4000
+        flip = bool(design.uneven_groups(cohort, np.arange(cohort.shape[1])))
+        p = permutation_test(design.model(), cohort, None, neighbourhood, permutations=count, seed=seed, flip=flip)
         found.append([p.peak.min(), (p.tfce if neighbourhood else false_discovery_control(p.uncorrected)).min()])
     peak, other = 100 * np.mean(np.less(found, 0.05), axis=0)
     return f"peak {peak:.1f}%, {'TFCE' if neighbourhood else 'FDR'} {other:.1f}%"
@@ -93,7 +96,7 @@ def false_findings(values, neighbourhood, cohorts, variance_ratio=1.0):
 def null(cohorts, study=None):
     for name, values, neighbourhood in study_measures(Path(study)) if study else simulated_measures():
         print(f"{name} {values.shape}: {false_findings(values, neighbourhood, int(cohorts))}", flush=True)
-        for ratio in (1.3, 2) if name == "smooth map" else ():
+        for ratio in (2,) if study else (1.3, 2, 4):
             print(f"  patients' variance x {ratio}: {false_findings(values, neighbourhood, int(cohorts), ratio)}")
 
 

@@ -1,7 +1,8 @@
 """The linear model of one measure: who is in it, its columns, and what a reader should be warned of."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,14 +15,12 @@ from adpipe.datasets.records import by_reason, some
 from adpipe.datasets.tasks import Task, task_groups
 from adpipe.errors import InputError
 from adpipe.inference.design import MAIN, Design, Outcome, build_design
+from adpipe.inference.enhancement import Neighbourhood
 from adpipe.inference.linear_model import Estimates
-from adpipe.inference.permutation import smallest_p
+from adpipe.inference.permutation import PValues, permutation_test, smallest_p
 from adpipe.workflows.inventory import Inventory
 
 _MAX_INFLATION = 4  # Beyond it, the covariates have more than doubled the width of the effect's interval.
-# The pooled variance understates a small group's error. Past these, false findings pass twice their nominal rate.
-_UNEQUAL_SIZE, _UNEQUAL_VARIANCE = 1.5, 1.3
-_PLACES_FOR_VARIANCE = 1000  # Enough for a median.
 _REMEDY = (
     "Name the covariates to keep with --set features.confounds.covariates=age,sex; leave out the site with --set "
     "features.confounds.harmonise_sites=false; or choose another task."
@@ -33,8 +32,11 @@ class Modelled(Sample):
     """The subjects who have one measure and all its covariates, and their design."""
 
     design: Design
+    uneven: list[str] = field(default_factory=list)
+    """The groups whose spread made the latest `test` flip signs."""
 
     def fitted(self) -> FittedDesign:
+        """Describe the design, as the latest `test` used it."""
         design = self.design
         return FittedDesign(
             counts=self.target.counts,
@@ -45,21 +47,20 @@ class Modelled(Sample):
             terms=design.tests,
             freedom=design.model().freedom,
             smallest_p=design.smallest_p,
+            uneven=self.uneven,
             left_out=self.left_out,
         )
 
-    def check_variances(self, name: str, values: np.ndarray, places: np.ndarray) -> None:
-        """Warn if a small group varies more than the others, which makes any pooled test find too much."""
-        counts, places = self.target.counts, places[:: 1 + len(places) // _PLACES_FOR_VARIANCE]
-        squares = (self.design.adjusted(values[:, places]) - values[:, places].mean(axis=0)) ** 2
-        for group in (group for group in counts if _UNEQUAL_SIZE * counts[group] < max(counts.values())):
-            inside = (self.design.outcome.values == group).to_numpy()
-            own, others = (squares[each].sum(axis=0) / (each.sum() - 1) for each in (inside, ~inside))
-            if (ratio := np.median(own / np.maximum(others, 1e-30))) > _UNEQUAL_VARIANCE:
-                self.warnings.append(
-                    f"In {name}, {group} is a small group whose variance is {ratio:.1f} times the others'. The test "
-                    "assumes equal variances, so its p values are too small. Groups of like size do not suffer so."
-                )
+    def test(
+        self, values: np.ndarray, places: np.ndarray, neighbourhood: Neighbourhood | None = None, **options: Any
+    ) -> Iterator[tuple[str, Estimates, PValues]]:
+        """Yield the name, the fit and the p values of each test. ``options`` are those of `permutation_test`."""
+        self.uneven, least = self.design.uneven_groups(values, places), self.design.smallest_p
+        options |= {"seed": self.config.seed, "flip": bool(self.uneven)}
+        for test in self.design.tests:
+            model = self.design.model(test)
+            found = permutation_test(model, values, places, neighbourhood, **options)
+            yield test, model.fit(values, places), PValues(*np.maximum(found, least))
 
 
 def _covariate_names(features: Sequence[str], task: Task, config: Config, interaction: str | None) -> list[str]:

@@ -16,7 +16,6 @@ from adpipe.geometry.sampling import resample
 from adpipe.geometry.volume import Volume, move
 from adpipe.inference.design import INTERACTION, MAIN, Design
 from adpipe.inference.enhancement import Neighbourhood
-from adpipe.inference.permutation import permutation_test
 from adpipe.workflows.steps import FEATURES
 
 CLUSTER_COLUMNS = ["map", "test", "cluster", "p_fwe", "volume_ml", "peak_t", "x_mm", "y_mm", "z_mm", "peak_region"]
@@ -115,17 +114,13 @@ def analyse_map(modelled: Modelled, feature: str, values: np.ndarray, places: np
     design, config, mask = modelled.design, modelled.config.stats, _as_volume(np.ones(len(places)), places)
     touching, voxels = Neighbourhood.of_voxels(mask.data > 0), np.argwhere(mask.data)
     result = MapResult({f"{feature}_mask": mask.with_data(mask.data.astype("u1"))}, [], [])
-    modelled.check_variances(feature, values, places)
-    for test, terms in design.tests.items():
-        stem, model = feature if test == MAIN else f"{feature}_{test}", design.model(test)
-        how: dict[str, Any] = {"permutations": config.permutations, "seed": modelled.config.seed, "jobs": jobs}
-        found = permutation_test(model, values, places, touching, **how, label=f"Permuting {stem}")
-        p = {"tfce": np.maximum(found.tfce, design.smallest_p), "peak": np.maximum(found.peak, design.smallest_p)}
-        fit = model.fit(values, places)
+    how = {"permutations": config.permutations, "jobs": jobs, "label": f"Permuting {feature}"}
+    for test, fit, found in modelled.test(values, places, touching, **how):
+        stem, p = feature if test == MAIN else f"{feature}_{test}", {"tfce": found.tfce, "peak": found.peak}
         sizes, f = effect_sizes(design, test, fit)[1], fit.statistic**2
         result.images.update(_term_images(stem, {"t": fit.t, "effect": fit.effect, "effect_size": sizes}, places))
         result.images.update({f"{stem}_p_{name}": _as_volume(each, places, outside=1) for name, each in p.items()})
-        if len(terms) > 1:
+        if len(fit.t) > 1:
             result.images[f"{stem}_f"] = _as_volume(f, places)
 
         clusters = touching.clusters(np.sign(fit.statistic) * (p[config.correction] < config.alpha))

@@ -9,7 +9,6 @@ from adpipe.analyses.sample import mixed_origins
 from adpipe.config import Config
 from adpipe.datasets.records import some
 from adpipe.datasets.tasks import Task, task_groups
-from adpipe.inference.permutation import permutation_test
 from adpipe.workflows.inventory import Inventory
 
 COLUMNS = ["table", "region", "test", "term", "subjects", "mean", "effect", "effect_low", "effect_high", "effect_size"]
@@ -42,14 +41,10 @@ def region_table(modelled: Modelled, name: str, table: pd.DataFrame) -> pd.DataF
     if table.empty:
         return pd.DataFrame(columns=COLUMNS)
     values = table.to_numpy(float)
-    modelled.check_variances(name, values, np.arange(values.shape[1]))
-    for test in design.tests:
-        model = design.model(test)
-        found = permutation_test(model, values, permutations=config.stats.region_permutations, seed=config.seed)
-        p, p_fwe = np.maximum([found.uncorrected, found.peak], design.smallest_p)
+    for test, fit, p in modelled.test(
+        values, np.arange(values.shape[1]), permutations=config.stats.region_permutations
+    ):
         places = pd.DataFrame({"table": name, "region": table.columns, "subjects": len(table), "mean": values.mean(0)})
-        places = places.assign(p=p, p_fdr=false_discovery_control(p), p_fwe=p_fwe)  # Benjamini and Hochberg's.
-        parts.append(
-            effects_table(design, test, model.fit(values), places).sort_values("f", ascending=False, kind="stable")
-        )
+        places = places.assign(p=p.uncorrected, p_fdr=false_discovery_control(p.uncorrected), p_fwe=p.peak)
+        parts.append(effects_table(design, test, fit, places).sort_values("f", ascending=False, kind="stable"))
     return pd.concat(parts)[COLUMNS]

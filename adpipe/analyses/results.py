@@ -63,6 +63,8 @@ class FittedDesign(BaseModel):
     """The columns of each test: ``main``, and perhaps ``interaction``."""
     freedom: int
     smallest_p: float
+    uneven: list[str] = []
+    """Small groups that varied more than the rest. If there are any, signs were flipped in place of permuting."""
     left_out: dict[str, str]
 
 

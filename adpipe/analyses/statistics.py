@@ -168,7 +168,9 @@ def compute(measures: Measures, draft: Draft, jobs: int) -> None:
             tested.append(Tested(name=name, kind=measure.kind, places=places, design=fitted))
         if measure.regions is not None and len(table := region_table(measure.modelled, name, measure.regions)):
             regions.append(table)
-            tested.append(Tested(name=name, kind="regions", places=table["region"].nunique(), design=fitted))
+            tested.append(
+                Tested(name=name, kind="regions", places=table["region"].nunique(), design=measure.modelled.fitted())
+            )
         columns = design.columns.assign(site=design.sites) if fitted.sites > 1 else design.columns
         write_table(columns.reset_index(names="subject"), draft(folder / f"stats/{name}_design.tsv"))
         files.append(f"stats/{name}_design.tsv")

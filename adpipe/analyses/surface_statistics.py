@@ -10,7 +10,6 @@ from adpipe.analyses.designs import Modelled, effects_table
 from adpipe.config import Config
 from adpipe.datasets.tasks import Task, task_groups
 from adpipe.inference.enhancement import Neighbourhood
-from adpipe.inference.permutation import permutation_test
 from adpipe.shape.templates import Fit, template_surface
 from adpipe.workflows.inventory import Inventory
 from adpipe.workflows.steps import SHAPE
@@ -62,11 +61,10 @@ def surface_heights(fits: Fits) -> tuple[pd.DataFrame, np.ndarray, Neighbourhood
 def surface_table(modelled: Modelled, fits: Fits, *, permutations: int, jobs: int) -> pd.DataFrame:
     """Test each vertex of each template. The corrections are over all the structures at once."""
     places, heights_mm, mesh = surface_heights({subject: fits[subject] for subject in modelled.target.subjects})
-    modelled.check_variances("shape", heights_mm, np.arange(len(places)))
-    design, seed, parts = modelled.design, modelled.config.seed, []
-    for test in design.tests:
-        model = design.model(test)
-        found = permutation_test(model, heights_mm, None, mesh, permutations=permutations, seed=seed, jobs=jobs)
-        p_tfce, p_peak = np.maximum([found.tfce, found.peak], design.smallest_p)
-        parts.append(effects_table(design, test, model.fit(heights_mm), places).assign(p_tfce=p_tfce, p_peak=p_peak))
+    parts = [
+        effects_table(modelled.design, test, fit, places).assign(p_tfce=p.tfce, p_peak=p.peak)
+        for test, fit, p in modelled.test(
+            heights_mm, np.arange(len(places)), mesh, permutations=permutations, jobs=jobs
+        )
+    ]
     return pd.concat(parts, ignore_index=True)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.stats import mannwhitneyu
 
 from adpipe.errors import InputError
 from adpipe.inference.linear_model import LinearModel, within_sites
@@ -16,6 +17,10 @@ MAIN, INTERACTION = "main", "interaction"
 _DEPENDENT = 1e-3
 _INVOLVED = 1e-2  # Rounding gives the other columns far smaller weights than this in such a dependence.
 _MIN_FREEDOM = 2  # With 1, all residuals are one vector, and a permutation of them says nothing.
+# A pooled variance understates the error of a small group that varies more. Within these ratios it matters little.
+_UNEQUAL_SIZE, _UNEQUAL_VARIANCE = 1.2, 1.1
+_UNEQUAL_P = 0.01  # Strict, so that groups which differ in spread only by chance keep the exact test.
+_PLACES_FOR_VARIANCE = 1000  # Enough for each subject's mean.
 
 
 class Outcome(NamedTuple):
@@ -76,6 +81,32 @@ class Design:
         slopes = np.linalg.lstsq(columns, left)[0]
         shown = ((self.columns - self.columns.mean()) * self.columns.columns.isin(kept)).to_numpy()
         return values.mean(axis=0) + left + (shown - columns) @ slopes
+
+    def uneven_groups(self, values: np.ndarray, places: np.ndarray) -> list[str]:
+        """Name the smaller groups whose residuals at these places vary clearly more than the others'.
+
+        Such subjects are not exchangeable, and permuting them would find too much.
+        """
+        sample, counts = (
+            values[:, places[:: 1 + len(places) // _PLACES_FOR_VARIANCE]],
+            self.outcome.values.value_counts(),
+        )
+        leverage = (
+            np.sum(self.model().factors()[0] ** 2, axis=1) + 1 / self.sites.map(self.sites.value_counts()).to_numpy()
+        )
+        squares = (self.adjusted(sample) - sample.mean(axis=0)) ** 2
+        is_free = leverage < 1 - _DEPENDENT  # The only subject of a site has no residual.
+        spread = np.mean(squares / np.maximum(squares.mean(axis=0), 1e-30), axis=1)[is_free] / (1 - leverage[is_free])
+        uneven = []
+        for group in (group for group in self.outcome.groups if _UNEQUAL_SIZE * counts[group] < counts.max()):
+            inside = (self.outcome.values == group).to_numpy()[is_free]
+            own, others = spread[inside], spread[~inside]
+            if (
+                own.mean() > _UNEQUAL_VARIANCE * others.mean()
+                and mannwhitneyu(own, others, alternative="greater").pvalue < _UNEQUAL_P
+            ):
+                uneven.append(group)
+        return uneven
 
 
 def _encode(values: pd.Series) -> pd.DataFrame:

@@ -53,7 +53,8 @@ def smallest_p(outcome: np.ndarray, sites: np.ndarray, *, is_number: bool) -> fl
 def _statistics(blocks: Sequence[np.ndarray], bases: np.ndarray, model: LinearModel) -> np.ndarray:
     """Give t, or the root of F, of residuals of length 1 under each of the (permutations, subjects, columns) bases.
 
-    Permuting the design's rows equals permuting the residuals back. A site's mean stays zero, so needs no column.
+    Permuting the design's rows equals permuting the residuals back. A site's mean stays zero, so needs a column only
+    where signs are flipped.
     """
     count, rows = len(model.tested), np.ascontiguousarray(bases.transpose(2, 0, 1)).reshape(-1, bases.shape[1])
     statistics, start = np.empty((len(bases), sum(block.shape[1] for block in blocks)), "f4"), 0
@@ -77,6 +78,7 @@ def permutation_test(
     *,
     permutations: int,
     seed: int,
+    flip: bool = False,
     jobs: int = 1,
     label: str = "",
 ) -> PValues:
@@ -92,6 +94,8 @@ def permutation_test(
         Of those places. Without it, nothing is enhanced.
     permutations, seed : int
         The true order counts as one more, so no p is under 1 / (permutations + 1).
+    flip : bool
+        Flip the residuals' signs, and move nobody. That needs symmetric errors, but not equal variances.
     jobs : int
         Threads. They never change a result.
     label : str
@@ -99,10 +103,17 @@ def permutation_test(
     """
     places = np.arange(values.shape[1]) if places is None else places
     basis, blocks = model.factors()[0].astype("f4"), list[np.ndarray]()
+    if flip:
+        members = model.sites[:, None] == np.unique(model.sites)
+        basis = np.hstack([members / np.sqrt(members.sum(axis=0)), basis]).astype("f4")
 
     def run_batch(start: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        orders = draw_permutations(model.sites, min(_BATCH, permutations - start), np.random.default_rng([seed, start]))
-        statistics = _statistics(blocks, basis[orders], model)
+        count, rng = min(_BATCH, permutations - start), np.random.default_rng([seed, start])
+        if flip:
+            bases = basis * rng.choice(np.array([-1, 1], "f4"), (count, len(basis), 1))
+        else:
+            bases = basis[draw_permutations(model.sites, count, rng)]
+        statistics = _statistics(blocks, bases, model)
         enhanced = [neighbourhood.enhance(each).max() for each in statistics] if neighbourhood else []
         sizes = np.abs(statistics, out=statistics)
         return np.sum(sizes >= abs(observed) * _TIES, axis=0, dtype="u1"), sizes.max(axis=1), np.array(enhanced)

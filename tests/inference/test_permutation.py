@@ -1,9 +1,11 @@
 import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
 
+from adpipe.inference.design import Outcome, build_design
 from adpipe.inference.enhancement import Neighbourhood
 from adpipe.inference.linear_model import LinearModel
 from adpipe.inference.permutation import draw_permutations, permutation_test, smallest_p
@@ -56,6 +58,25 @@ def test_null_cohorts_show_a_finding_one_time_in_twenty():
     found = [permutation_test(*cohort(seed), None, VOXELS, permutations=100, seed=seed) for seed in range(600)]
     assert 0.02 <= np.mean([each.tfce.min() < 0.05 for each in found]) <= 0.08
     assert 0.02 <= np.mean([each.peak.min() < 0.05 for each in found]) <= 0.08
+
+
+def test_a_small_group_that_varies_more_is_noticed_and_flipping_signs_holds_the_error():
+    ill, alarms = np.arange(40) < 10, []
+    design = build_design(
+        Outcome("group", pd.Series(np.where(ill, "a", "b")), "ab"), pd.DataFrame({"site": np.arange(40) % 3})
+    )
+    for seed in range(200):
+        noise = np.random.default_rng(seed).normal(size=(40, 100))
+        values = noise * np.where(ill, 1.5, 1)[:, None]
+        alarms.append(
+            [
+                permutation_test(design.model(), values, permutations=100, seed=seed, flip=flip).peak.min() < 0.05
+                for flip in (False, True)
+            ]
+        )
+    assert design.uneven_groups(values, np.arange(100)) == ["a"] and not design.uneven_groups(noise, np.arange(100))
+    permuted, flipped = np.mean(alarms, axis=0)
+    assert permuted > 0.15 and 0.01 < flipped < 0.09
 
 
 def test_the_test_is_two_sided_and_the_same_on_any_number_of_threads():
