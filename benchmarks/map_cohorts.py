@@ -17,7 +17,8 @@ from adpipe.features.sets import FeatureSet, Measurements
 from adpipe.geometry.files import save_volume
 from adpipe.geometry.sampling import sample
 from adpipe.geometry.volume import Grid, Volume
-from adpipe.learning.scores import METRICS
+from adpipe.learning.outcomes import is_number
+from adpipe.learning.scores import metric_names
 from adpipe.learning.target import Target
 from adpipe.learning.validation import cross_validate
 
@@ -62,12 +63,15 @@ def measurements(maps: dict[str, np.ndarray], **covariates: Sequence) -> Measure
     return Measurements(table, sets)
 
 
-def balanced_accuracies(data: Measurements, y: np.ndarray, config: Config) -> dict[tuple[str, ...], float]:
-    """Nested, by feature set and classifier."""
-    target = Target(list(map(str, range(len(y)))), y, ("ill", "well"))
+def balanced_accuracies(
+    data: Measurements, y: np.ndarray, config: Config, metric: str = ""
+) -> dict[tuple[str, ...], float]:
+    """Nested, by feature set and classifier. For a number, r; or any other ``metric``."""
+    target = Target(list(map(str, range(len(y)))), y, () if is_number(y) else tuple(map(str, np.unique(y))))
     runs = [(target, target.splits(folds=3, repeats=config.validation.repeats, seed=config.seed))]
     [run] = cross_validate(partial(score_folds, data=data, config=config), runs, jobs=1, label="Validation")
-    return {key: float(result.means()[METRICS.index("balanced_accuracy")]) for key, result in run.results.items()}
+    place = metric_names(y).index(metric or ("r" if is_number(y) else "balanced_accuracy"))
+    return {key: float(result.means()[place]) for key, result in run.results.items()}
 
 
 def write_manifest(

@@ -20,7 +20,7 @@ from sklearn.metrics import roc_auc_score
 
 import adpipe
 from adpipe.analyses.compatibility import VersionMatch, with_model_settings
-from adpipe.analyses.measurements import read_feature
+from adpipe.analyses.predict import read_person
 from adpipe.api.migrations import require_inventory
 from adpipe.config.analysis import sources_of
 from adpipe.features.model_file import load_model
@@ -43,11 +43,11 @@ def scores(model, classifier, inventory, subjects):
     for subject in subjects:
         results = inventory.usable.get(subject)
         if results and all(results.feature_file(source) for source in sources):
-            read = {source: read_feature(results, source, config) for source in sources}
-            X = classifier.read({source: row[None] for source, (row, _) in read.items()}, table.loc[[subject]])
+            X, sums = read_person(model, classifier, results, table.loc[[subject]], config)
             known = model.training.references
-            unlike = any(known[name].distance(read[name][1]) > known[name].far for name in known.keys() & read.keys())
-            rows[subject] = classifier.probabilities(X)[0], unlike, table["diagnosis"][subject] == model.positive
+            unlike = any(known[name].distance(sums[name]) > known[name].far for name in sums)
+            score = classifier.probabilities(classifier.completed(X))[0, 0]
+            rows[subject] = score, unlike, table["diagnosis"][subject] == model.task.positive
     return pd.DataFrame.from_dict(rows, "index", columns=["score", "unlike", "y"])
 
 

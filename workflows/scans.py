@@ -15,6 +15,7 @@ from adpipe.imaging import anatomy, change
 from adpipe.study.digests import digest, file_signature
 from adpipe.workflows.step import Findings
 from adpipe.workflows.steps import CHANGE, SEGMENTATION
+from adpipe.workflows.supplied import voxel_mm
 
 ScanFiles = tuple[Path, Path | None, str | None]
 """A visit's t1w, mask and orientation."""
@@ -54,7 +55,8 @@ def analyse_scan(config: Config, t1w: Path, mask: Path | None, orientation: str 
         raise ScanError(f"{t1w}: {error}") from error
     regions = {"regional_volumes": found.regional_gm_ml}
     images = {name: getattr(found, name) for name in SEGMENTATION.outputs}
-    return images, Findings(measures=found.measures, regions=regions, fingerprint=identity)
+    made = {"voxel_mm": voxel_mm(scan.grid), "mask_source": "given" if mask else "computed"}
+    return images, Findings(measures=found.measures | made, regions=regions, fingerprint=identity)
 
 
 def measure_change(

@@ -10,8 +10,9 @@ from adpipe.config import Config
 from adpipe.datasets.duplicates import fingerprint
 from adpipe.errors import ScanError
 from adpipe.features.maps import require_coverage
+from adpipe.features.plausibility import require_grey_matter
 from adpipe.geometry.files import load_volume
-from adpipe.geometry.volume import Volume
+from adpipe.geometry.volume import Grid, Volume
 from adpipe.workflows.step import Findings
 
 ALGORITHM_VERSION = 1
@@ -30,17 +31,27 @@ def _copy(path: Path, orientation: str | None, volume: Volume) -> dict[str, Path
     return {"copy": path if path.name.endswith(".nii.gz") and not orientation else volume}
 
 
+def voxel_mm(grid: Grid) -> float:
+    """Give the edge of a cube of a voxel's volume, rounded so that 0.98 mm and 1 mm count as one protocol."""
+    return round(float(grid.spacing_mm.prod() ** (1 / 3)), 1)
+
+
 def import_gm(config: Config, gm: Path, orientation: str | None) -> tuple[dict, Findings]:
     """Check and copy a grey-matter map that is in MNI space already."""
     volume, findings = _load(gm, orientation)
     with _ONE_AT_A_TIME:
         require_coverage(volume.grid, gm)
+        require_grey_matter(volume, gm)
+    findings.measures = {"voxel_mm": voxel_mm(volume.grid)}
     return _copy(gm, orientation, volume), findings
 
 
 def import_dm(config: Config, dm: Path, orientation: str | None) -> tuple[dict, Findings]:
     """Check and copy a deformation map that is in MNI space already."""
-    return import_gm(config, dm, orientation)
+    volume, findings = _load(dm, orientation)
+    with _ONE_AT_A_TIME:
+        require_coverage(volume.grid, dm)
+    return _copy(dm, orientation, volume), findings
 
 
 def import_labels(config: Config, labels: Path, orientation: str | None) -> tuple[dict, Findings]:

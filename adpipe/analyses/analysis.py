@@ -14,6 +14,7 @@ from shlex import join
 from pandas.util import hash_pandas_object
 from threadpoolctl import threadpool_limits
 
+from adpipe.analyses.regions import HIPPOCAMPAL_SIZE, regional_rows
 from adpipe.config import Config
 from adpipe.config.loading import IMAGING_SECTIONS, differences, settings_of
 from adpipe.config.shape import MIN_GROUP
@@ -42,7 +43,8 @@ class TaskResult(Result):
 def confounds_of(feature: str, config: Config) -> tuple[str, ...]:
     """Name the covariates that are removed from a feature."""
     confounds = config.features.confounds
-    return confounds.covariates + (confounds.change_covariates if FEATURES[feature].is_change else ())
+    change = confounds.change_covariates if FEATURES[feature].is_change else ()
+    return confounds.acquisition + confounds.covariates + change
 
 
 def covariates_in_use(features: Sequence[str], config: Config) -> list[str]:
@@ -82,6 +84,8 @@ class Analysis:
     """Whatever else it reads of the study, as values that `digest` takes."""
     step: Step | None = None
     """The step whose findings it analyses, if they are no feature."""
+    reads_measures: bool = False
+    """Whether it also reads every step's tables of regions, and the size of the hippocampi."""
 
     def record_name(self, task: str) -> str:
         return f"tasks/{task}/{self.name}"
@@ -96,6 +100,8 @@ class Analysis:
             for step in steps:
                 results.demand(step, config)
             inputs += [found and results.keys[found[0].name] for found in map(results.provider, features)]
+            inputs += [results.keys[row.step] for row in regional_rows(results).values()] if self.reads_measures else []
+        columns += [name for name in table if self.reads_measures and HIPPOCAMPAL_SIZE.fullmatch(name)]
         rows = table.loc[groups.index].reindex(columns=columns).assign(group=groups).to_csv()
         cohort = task.groups, task.column, rows, left_out, inventory.duplicates, inventory.study.simulated
         others = [self.other_inputs(inventory, config)] if self.other_inputs else []
@@ -179,7 +185,7 @@ _POOL_SETTINGS = ("features.sets", "features.maps", "features.patches", "feature
 PATCHES = Analysis(
     "extract-patches",
     "adpipe.analyses.patches",
-    version=1,
+    version=2,
     settings=("seed", *_POOL_SETTINGS, "validation.folds", "validation.repeats", "shape.matching", "shape.structures"),
     features=_classified,
     min_group=lambda config: config.validation.min_group,
@@ -188,10 +194,11 @@ PATCHES = Analysis(
 CLASSIFY = Analysis(
     "classify",
     "adpipe.analyses.classify",
-    version=1,
+    version=2,
     settings=("seed", "features", "classify", "validation", *MODEL_SETTINGS),
     features=_classified,
     builds_on=(PATCHES,),
+    reads_measures=True,
     min_group=lambda config: config.validation.min_group,
 )
 COMPARE_SHAPES = Analysis(

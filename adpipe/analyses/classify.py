@@ -7,8 +7,9 @@ from adpipe.analyses.analysis import PATCHES
 from adpipe.analyses.compatibility import model_settings, training_versions
 from adpipe.analyses.feature_tables import feature_tables, frequency_map
 from adpipe.analyses.measurements import measurements
-from adpipe.analyses.patch_folds import COVARIATES_ALONE
-from adpipe.analyses.results import Classification, Removed
+from adpipe.analyses.patch_folds import headline_classifier
+from adpipe.analyses.regions import hippocampus_columns, regional_rows
+from adpipe.analyses.results import COVARIATES, Classification, Removed
 from adpipe.analyses.sample import Sample
 from adpipe.analyses.score_tables import score_tables
 from adpipe.config import Config
@@ -37,7 +38,7 @@ def plan(inventory: Inventory, task: Task, config: Config) -> Sample:
     if config.validation.leave_site_out:
         protocols.splits_by_site(sample)
     rivals, size = [name for name in config.classify.classifiers if name in RIVALS], len(sample.target.y)
-    if rivals and size > MAX_PAIRWISE_SAMPLES:
+    if rivals and task.groups and size > MAX_PAIRWISE_SAMPLES:
         raise InputError(
             f"{task.name} has {size:,} subjects, past the limit of {MAX_PAIRWISE_SAMPLES:,} "
             f"for {some(rivals)}. Take them out of classify.classifiers."
@@ -73,9 +74,10 @@ def compute(sample: Sample, draft: Draft, jobs: int) -> None:
             with PATCHES.replacing(inventory, task, sample.config) as pools_draft:
                 patches.write_pools(sample, data, pools_draft, jobs)
         pools = patches.read_pools(sample, data)
-        if "voxel-svm" in config.classify.classifiers:
+        if task.groups and "voxel-svm" in config.classify.classifiers:
             _ = [each.gram for each in data.maps.values()]  # Cached here, or every worker would compute them again.
-        everybody = next(select(data, [patches.whole_fold(sample, pools[-1])], config))
+        whole = patches.whole_fold(sample, pools[-1])
+        everybody = next(select(data, [whole], config))
         nested, reported = protocols.validate(sample, data, config, pools, everybody, jobs)
         shuffles = protocols.permutation_table(sample, data, config, jobs) if config.validation.permutations else None
 
@@ -86,21 +88,22 @@ def compute(sample: Sample, draft: Draft, jobs: int) -> None:
     maps = {"selection_frequency_{}_{}.nii.gz".format(*key): key for key in nested.folds[0].fitted.patches}
     for name, key in maps.items():
         save_volume(frequency_map(nested, key), draft(folder / name))
-    sets = config.features.sets
+    sets, rule = config.features.sets, headline_classifier(whole.y)
+    tabled = regional_rows(inventory.subjects[sample.target.subjects[0]])
+    regional_steps = [row.step for name, row in tabled.items() if name in data.sets]
     model = Model(
-        positive=task.positive,
-        negative=task.negative,
+        task=task,
         simulated=inventory.study.simulated,
         settings=model_settings(config),
-        algorithms=training_versions(sample.features, inventory.plan),
-        training=describe_training(data),
-        classifiers=[fit_classifier(name, everybody, nested.results[name, "ml-tps"], config) for name in sets],
+        algorithms=training_versions(sample.features, regional_steps, inventory.plan),
+        training=describe_training(data, sample.target.families, config.features.confounds.acquisition),
+        classifiers=[fit_classifier(name, everybody, whole, nested.results[name, rule], config) for name in sets],
     )
     save_model(model, draft(folder / MODEL_FILE))
 
     warnings = sample.warnings + _scale_warnings(data)
     warnings += sample.confound_warnings([fold.fitted.left_in for fold in nested.folds], config.validation.folds)
-    if COVARIATES_ALONE not in nested.results:
+    if not any(features == COVARIATES for features, _ in nested.results):
         warnings.append("No covariate is given, so confounding could not be checked. Add age, sex and site.")
     if protocols.PUBLISHED in reported:
         warnings.append(
@@ -110,13 +113,15 @@ def compute(sample: Sample, draft: Draft, jobs: int) -> None:
     Classification(
         task=task,
         simulated=model.simulated,
-        headline={"features": fullest(sets), "classifier": "ml-tps", "protocol": config.validation.protocol},
+        headline={"features": fullest(sets), "classifier": rule, "protocol": config.validation.protocol},
         subjects=dict(zip(sample.target.subjects, sample.target.labels(sample.target.y), strict=True)),
         left_out=sample.left_out,
         covariates_alone=[name for name, values in data.covariates.items() if values.nunique() > 1],
+        hippocampus_from=hippocampus_columns(sample.table.drop(columns=task.column, errors="ignore")),
         confounds={
             source: Removed(removed=design.names, harmonised_sites=design.sites, left_in=left_in)
             for source, (design, left_in) in designs.items()
+            if source in sample.features
         },
         warnings=warnings,
         settings=config.model_dump(mode="json", include={"seed", "features", "classify", "validation"}),

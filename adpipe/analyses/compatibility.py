@@ -10,6 +10,7 @@ from adpipe.config import Config
 from adpipe.config.analysis import sources_of
 from adpipe.config.loading import as_overrides, differences, load_config
 from adpipe.features.model_file import Model
+from adpipe.learning.target import Target
 from adpipe.workflows.plan import Plan
 from adpipe.workflows.step import Step
 from adpipe.workflows.steps import FEATURES, STEPS, providers
@@ -46,9 +47,12 @@ def with_model_settings(config: Config, model: Model) -> Config:
     return Config.model_validate(merged)
 
 
-def training_versions(features: Sequence[str], plan: Plan) -> dict[str, int]:
-    """Give the versions that made a study's features, and those of this adpipe for the steps that it did not use."""
-    names = {step.name for feature in features for step, _ in providers(feature)}
+def training_versions(features: Sequence[str], others: Sequence[str], plan: Plan) -> dict[str, int]:
+    """Give the versions that made a study's features, and those of this adpipe for the steps that it did not use.
+
+    ``others`` name the steps that gave tables of regions.
+    """
+    names = {step.name for feature in features for step, _ in providers(feature)} | set(others)
     for step in reversed(STEPS.values()):
         if step.name in names:
             names |= {source.partition(".")[0] for sources in step.needs.values() for source in sources}
@@ -68,9 +72,13 @@ def mismatches(model: Model, output: str, lineage: Sequence[Step]) -> list[str]:
 def retraining_command(model: Model) -> str:
     """Write the command that trains a model like this one, from its training input."""
     sets = as_overrides({"features.sets": ",".join(each.features for each in model.classifiers)})
-    overrides = [*sets, *differences(with_model_settings(load_config(), model), load_config(), MODEL_SETTINGS)]
+    overrides = [
+        *sets,
+        *model.task.overrides,
+        *differences(with_model_settings(load_config(), model), load_config(), MODEL_SETTINGS),
+    ]
     settings = (word for override in overrides for word in ("--set", override))
-    return join(["adpipe", "run", "TRAINING_INPUT", "STUDY", f"--task={model.positive}-vs-{model.negative}", *settings])
+    return join(["adpipe", "run", "TRAINING_INPUT", "STUDY", f"--task={model.task.name}", *settings])
 
 
 def refusal(model: Model, path: Path, changed: Mapping[str, Sequence[str]]) -> list[str]:
@@ -82,10 +90,12 @@ def refusal(model: Model, path: Path, changed: Mapping[str, Sequence[str]]) -> l
     ]
     for each in model.classifiers:
         titles = " and ".join(FEATURES[name].title for name in sources_of(each.features))
+        counts, scores = Target([], each.y, model.task.groups).counts, each.validation
+        people = " and ".join(f"{count} {group}" for group, count in counts.items()) or f"{len(each.y)} subjects"
+        result = "balanced accuracy {balanced_accuracy:.2f}, AUC {auc:.2f}" if counts else "r {r:.2f}"
         lines.append(
-            f"  {each.features}: {each.samples.shape[1]} features of {titles}, from {sum(each.positive)} "
-            f"{model.positive} and {each.positive.count(False)} {model.negative}; nested balanced accuracy "
-            f"{each.validation['balanced_accuracy']:.2f}, AUC {each.validation['auc']:.2f}"
+            f"  {each.features}: {each.samples.shape[1]} features of {titles}, from {people}; "
+            f"nested {result.format(**scores)}"
         )
     return [
         *lines,

@@ -76,6 +76,10 @@ def _read_covariates(table: pd.DataFrame, names: Sequence[str], config: Config) 
     """Give the columns that anybody has, as numbers where most are, and say what each incomplete subject lacks."""
     covariates, lacking = pd.DataFrame(index=table.index), dict[str, list[str]]()
     for name in (name for name in names if name in table and table[name].notna().any()):
+        if name in config.features.confounds.acquisition:  # A fact that is not recorded costs nobody their place.
+            if table[name].nunique() > 1:
+                covariates[name] = table[name].astype(object).map(str, na_action="ignore").fillna("unknown")
+            continue
         numbers, no_number = task_groups(table, Task(name, column=name), config.cohort)
         is_number = name not in ("sex", "site") and len(numbers) > table[name].count() / 2
         covariates[name] = numbers if is_number else table[name]
@@ -109,7 +113,7 @@ def plan_model(
     one of each family: permutation needs independent subjects.
     """
     names, usual = _covariate_names(features, task, config, interaction), covariates_in_use(features, Config())
-    optional = {*usual, *Config().features.confounds.covariates}
+    optional = {*usual, *config.features.confounds.acquisition, *Config().features.confounds.covariates}
     everybody, least = inventory.table.set_index("subject"), analysis.min_group(config)
     members = choose_target(inventory.table, task, config, min_group=least, missing=missing)[0].subjects
     covariates, lacking = _read_covariates(everybody.loc[members], names, config)

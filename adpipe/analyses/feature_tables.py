@@ -10,7 +10,7 @@ from adpipe.analyses.sample import Sample
 from adpipe.atlases.atlas import Atlas, cerebra
 from adpipe.atlases.template import MAP_GRID
 from adpipe.features.patches import patch_box
-from adpipe.features.selection import Pools, Selection
+from adpipe.features.selection import Pools, Regions, Selection
 from adpipe.features.sets import Measurements
 from adpipe.geometry.volume import Volume
 from adpipe.learning.validation import Validation
@@ -34,13 +34,15 @@ def feature_tables(
 ) -> dict[str, pd.DataFrame]:
     """Make the tables of features, by file name, from the pools and the selection on everybody."""
     patches = pool_table(pools)
-    rows = [
-        (name, order, feature_name(source, column), source)
-        for name, chosen in everybody.chosen.items()
-        for order, (source, column) in enumerate(chosen, 1)
-    ]
-    selected = pd.DataFrame(rows, columns=["features", "order", "patch", "map"])
-    places = patches.astype(dict.fromkeys(["width", "x_mm", "y_mm", "z_mm"], "Int64"))  # Shape's have none.
+    rows = []
+    for name, chosen in everybody.chosen.items():
+        weights = np.ones(len(chosen)) if (given := everybody.weights[name]) is None else given
+        for order, ((source, column), weight) in enumerate(zip(chosen, weights / weights.sum(), strict=True), 1):
+            origin = everybody.candidates[source].origin
+            region = origin.names[column] if isinstance(origin, Regions) else None
+            rows.append((name, order, feature_name(source, column), source, weight, region))
+    selected = pd.DataFrame(rows, columns=["features", "order", "patch", "map", "weight", "region"])
+    places = patches.astype(dict.fromkeys(["width", "x_mm", "y_mm", "z_mm"], "Int64"))  # Only patches have them.
     counts = Counter(
         (*key, region)
         for fold in nested.folds
@@ -48,9 +50,10 @@ def feature_tables(
         for region in sorted(set(cerebra().regions_at(chosen["centre"])))
     )
     shares = [(*key, count / len(nested.folds)) for key, count in counts.most_common()]
+    named, selected = selected["region"], selected.drop(columns="region").merge(places, "left", ["patch", "map"])
     return {
         "patches.tsv": patches.assign(selected=patches["patch"].isin(selected["patch"])),
-        "selected_patches.tsv": selected.merge(places, "left", ["patch", "map"]),
+        "selected_patches.tsv": selected.assign(region=named.where(named.notna(), selected["region"])),
         "selection_frequency.tsv": pd.DataFrame(shares, columns=["features", "map", "region", "frequency"]),
         "features.tsv": _features_table(sample, data, everybody),
     }

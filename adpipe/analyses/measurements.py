@@ -1,16 +1,21 @@
 """Reading the subjects' features into feature sets."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
+import pandas as pd
 
 from adpipe.analyses.analysis import confounds_of
+from adpipe.analyses.regions import hippocampus_columns, regional_rows
 from adpipe.analyses.sample import Sample
 from adpipe.atlases.atlas import cerebra
 from adpipe.config import Config
+from adpipe.config.analysis import MapsConfig
 from adpipe.errors import InputError, ScanError
+from adpipe.features.familiarity import EVERY_VOXEL
 from adpipe.features.maps import as_row, load_map
 from adpipe.features.sets import FeatureSet, Measurements
 from adpipe.parallel import parallel_map
@@ -45,9 +50,52 @@ def _try_feature(results: SubjectResults, feature: str, config: Config) -> Row |
         return error
 
 
+def map_regions(feature: str) -> str:
+    """Name the set of a map's sums over the atlas."""
+    return f"{feature}_regions"
+
+
+def _regional_sets(sample: Sample, sets: Mapping[str, FeatureSet]) -> dict[str, FeatureSet]:
+    """Each map's sums over the atlas, and those regions of each step's tables that every subject has."""
+    found = {
+        map_regions(name): replace(each.regions, confounds=each.confounds, joins=(name,))
+        for name, each in sets.items()
+        if each.regions
+    }
+    rows = [regional_rows(sample.inventory.subjects[subject]) for subject in sample.target.subjects]
+    for name, first in rows[0].items():
+        joins = tuple(feature for feature in first.joins if feature in sets)
+        if joins and all(name in row and row[name].joins == first.joins for row in rows):
+            table = pd.DataFrame([row[name].values for row in rows]).drop(columns=sample.task.column, errors="ignore")
+            if not (table := table.loc[:, np.isfinite(table.astype(float)).all()]).empty:
+                confounds, names = sets[joins[0]].confounds, tuple(table)
+                found[name] = FeatureSet(table.to_numpy(float), "regions", confounds, names=names, joins=joins)
+    return found
+
+
+def _hippocampus(sample: Sample, sets: Mapping[str, FeatureSet]) -> np.ndarray | None:
+    """The measured size of both hippocampi or, without one, the grey matter inside the atlas's."""
+    if columns := hippocampus_columns(sample.table.drop(columns=sample.task.column, errors="ignore")):
+        return sample.table[columns].sum(axis=1).to_numpy(float)
+    if "gm" in sets and (regions := sets["gm"].regions):
+        return regions.values[:, [name.endswith("hippocampus") for name in regions.region_names]].sum(axis=1)
+    return None
+
+
+def link_by_grey_matter(sample: Sample) -> None:
+    """Keep in one fold those whose grey matter shows them to be one person, if everybody has that map."""
+    subjects = [sample.inventory.subjects[subject] for subject in sample.target.subjects]
+    if all(paths := [results.feature_file("gm") for results in subjects]):
+        rows = (as_row(load_map(path), MapsConfig().smoothing_fwhm_mm) for path in filter(None, paths))
+        sample.link_same_people(np.array([row[::EVERY_VOXEL].copy() for row in rows]))
+
+
 @contextmanager
 def measurements(sample: Sample, *, jobs: int) -> Iterator[Measurements]:
-    """Read a sample's features into one memory-mapped matrix each, which lasts as long as the block."""
+    """Read a sample's features into one memory-mapped matrix each, which lasts as long as the block.
+
+    The sample's target then keeps in one fold any two subjects whose maps show them to be one person.
+    """
     subjects, sets = [sample.inventory.subjects[subject] for subject in sample.target.subjects], {}
     with sample.inventory.study.scratch() as folder:
         for feature in sample.features:
@@ -65,4 +113,8 @@ def measurements(sample: Sample, *, jobs: int) -> Iterator[Measurements]:
             values = np.memmap(folder / feature, "f4" if space == "voxels" else "f8", "r").reshape(len(sums), -1)
             regions = FeatureSet(np.array(sums), cerebra()) if space == "voxels" else None
             sets[feature] = FeatureSet(values, space, confounds_of(feature, sample.config), regions)
-        yield Measurements(sample.covariates, sets)
+        regional = _regional_sets(sample, sets) if sample.config.features.regions else {}
+        data = Measurements(sample.covariates, sets | regional, _hippocampus(sample, sets))
+        if data.maps:
+            sample.link_same_people(next(iter(data.maps.values())).values[:, ::EVERY_VOXEL])
+        yield data

@@ -5,19 +5,23 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.linear_model import LogisticRegression
+import pandas as pd
+from sklearn.linear_model import LogisticRegression, RidgeCV
 
+from adpipe.analyses.results import COVARIATES, HIPPOCAMPUS, LEADING
 from adpipe.config import Config
 from adpipe.config.analysis import fullest, sources_of
 from adpipe.features.confounds import adjust_gram, fit_adjustment
 from adpipe.features.design import Covariate, usable
+from adpipe.features.rules import fit_rule
 from adpipe.features.selection import Selection, select
 from adpipe.features.sets import Measurements
 from adpipe.learning.classifiers import RIVALS, classifier_scores
+from adpipe.learning.outcomes import is_number
 from adpipe.learning.svm import linear_svm_scores
 from adpipe.learning.validation import Fold, FoldResult, Key
 
-COVARIATES_ALONE = ("covariates", "logistic")
+_BASELINE_PENALTIES = np.geomspace(0.01, 1e4, 13)
 LINEAR_SVMS = ("voxel-svm", "region-svm", "patch-svm")
 
 
@@ -27,18 +31,33 @@ class FittedPatches(NamedTuple):
     counts: dict[str, int]
     """How many features each set has."""
     patches: dict[tuple[str, str], np.ndarray]
-    """The selected patches, by feature set and map."""
+    """The leading patches, by feature set and map."""
     left_in: dict[str, str]
 
 
-def _covariate_scores(data: Measurements, fold: Fold) -> np.ndarray:
-    rows, y = fold.train, fold.y
-    table = data.covariates.iloc[rows]
-    covariates = [Covariate.fit(table[name]) for name in usable(table, list(table))]
-    if not covariates:
-        return np.zeros(len(fold.test))
-    X = np.hstack([c(data.covariates) / (1 if c.levels else c(table).std()) for c in covariates])
+def headline_classifier(y: np.ndarray) -> str:
+    """Name the rule that the saved model uses."""
+    return "ridge" if is_number(y) else "ml-tps"
+
+
+def _baseline_scores(table: pd.DataFrame, fold: Fold) -> np.ndarray:
+    """Logistic regression on a few columns or, for a number, ridge regression."""
+    rows, y, training = fold.train, fold.y, table.iloc[fold.train]
+    covariates = [Covariate.fit(training[name]) for name in usable(training, list(training))]
+    columns = [c(table) / (1 if c.levels else c(training).std()) for c in covariates]
+    X = np.hstack(columns or [np.zeros((len(table), 1))])
+    if is_number(y):
+        return RidgeCV(_BASELINE_PENALTIES).fit(X[rows], y).predict(X[fold.test])
     return LogisticRegression(class_weight="balanced", max_iter=1000).fit(X[rows], y).decision_function(X[fold.test])
+
+
+def _baselines(data: Measurements, fold: Fold) -> dict[Key, np.ndarray]:
+    """Score the covariates alone, and what a clinician would try first: the size of the hippocampi with them."""
+    tables = {COVARIATES: data.covariates} if usable(data.covariates, list(data.covariates)) else {}
+    if data.hippocampus is not None:
+        tables[HIPPOCAMPUS] = data.covariates.assign(**{"hippocampal size": data.hippocampus})
+    classifier = "ridge" if is_number(fold.y) else "logistic"
+    return {(name, classifier): _baseline_scores(table, fold) for name, table in tables.items()}
 
 
 def _gram(classifier: str, source: str, data: Measurements, fold: Fold, selection: Selection) -> np.ndarray:
@@ -54,25 +73,25 @@ def _gram(classifier: str, source: str, data: Measurements, fold: Fold, selectio
 
 
 def score_fold(data: Measurements, fold: Fold, selection: Selection, config: Config) -> FoldResult:
-    rows, y, test, _ = fold
+    rows, y, test = fold.train, fold.y, fold.test
     gram = cache(lambda classifier, source: _gram(classifier, source, data, fold, selection))
     scores, patches = dict[Key, np.ndarray](), dict[tuple[str, str], np.ndarray]()
     for name in config.features.sets:
-        X, sources = selection.table(name), sources_of(name)
-        for classifier in config.classify.classifiers:
-            if classifier in LINEAR_SVMS:
+        X, weights, sources = selection.table(name), selection.table_weights(name), sources_of(name)
+        for classifier in ["ridge"] if is_number(y) else config.classify.classifiers:
+            if classifier == headline_classifier(y):
+                scores[name, classifier] = fit_rule(X[rows], weights, fold, config)(X[test], X[rows], y)
+            elif classifier in LINEAR_SVMS:
                 if set(sources) <= data.maps.keys():
                     grams = [gram(classifier, source) for source in sources]
                     scores[name, classifier] = linear_svm_scores(grams, rows, y, test, config.seed)
             elif classifier not in RIVALS or name == fullest(config.features.sets):
-                scores[name, classifier] = classifier_scores(
-                    classifier, X[rows], y, X[test], config.classify, config.seed
-                )
+                scores[name, classifier] = classifier_scores(classifier, X[rows], y, X[test], config.seed)
+        leading = selection.chosen[name][: None if weights is None else LEADING]
         for source in sources:
             if isinstance(pool := selection.candidates[source].origin, np.ndarray):
-                patches[name, source] = pool[selection.columns(name).get(source, [])]
-    if usable(data.covariates, list(data.covariates)):
-        scores[COVARIATES_ALONE] = _covariate_scores(data, fold)
+                patches[name, source] = pool[[column for each, column in leading if each == source]]
+    scores |= _baselines(data, fold)
     left_in = {name: why for offered in selection.candidates.values() for name, why in offered.left_in.items()}
     counts = {name: len(chosen) for name, chosen in selection.chosen.items()}
     return FoldResult(scores, FittedPatches(counts, patches, left_in))

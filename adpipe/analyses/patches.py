@@ -10,7 +10,7 @@ import pandas as pd
 from nibabel.affines import apply_affine
 
 from adpipe.analyses.measurements import measurements
-from adpipe.analyses.sample import Sample, choose_target
+from adpipe.analyses.sample import Sample, choose_target, require_trainable
 from adpipe.atlases.atlas import cerebra
 from adpipe.atlases.template import MAP_GRID
 from adpipe.config import Config
@@ -51,8 +51,6 @@ def _lacking(inventory: Inventory, feature: str, config: Config) -> dict[str, st
 
 def plan(inventory: Inventory, task: Task, config: Config) -> Sample:
     """Choose those who have every feature asked for. A feature that would leave too few subjects is given up."""
-    if len(task.groups) != 2:
-        raise InputError(f"Patches are drawn for two groups, which {task.name} is not. Give a task like AD-vs-CN.")
     lacking = {feature: _lacking(inventory, feature, config) for feature in features_of(config.features.sets)}
     choose = partial(choose_target, inventory.table, task, config, min_group=config.validation.min_group)
     kept, missing, errors = [], dict[str, str](), []
@@ -78,17 +76,21 @@ def plan(inventory: Inventory, task: Task, config: Config) -> Sample:
             f"Every feature set uses the same subjects, which leaves out {some(incomplete)}. "
             f"To include them, classify with --set features.sets={kept[0]}."
         )
-    return Sample(inventory, task, config, kept, target, left_out, warnings)
+    splits_of(sample := Sample(inventory, task, config, kept, target, left_out, warnings))
+    return sample
 
 
 def splits_of(sample: Sample) -> list[Split]:
+    """Draw the splits. Raises InputError if families leave one with too few to train on."""
     validation = sample.config.validation
-    return sample.target.splits(folds=validation.folds, repeats=validation.repeats, seed=sample.config.seed)
+    splits = sample.target.splits(folds=validation.folds, repeats=validation.repeats, seed=sample.config.seed)
+    require_trainable(sample.target, splits)
+    return splits
 
 
 def whole_fold(sample: Sample, pools: Pools | None = None) -> Fold:
     """Make the fold that trains on everybody, for display and the final model."""
-    return Fold(np.arange(len(sample.target.y)), sample.target.y, np.arange(0), pools)
+    return Fold.of(sample.target, np.arange(len(sample.target.y)), np.arange(0), pools)
 
 
 def describe_patches(centres: np.ndarray, widths: np.ndarray) -> pd.DataFrame:
@@ -119,7 +121,7 @@ def _draw_batch(folds: Sequence[Fold], data: Measurements, config: Config) -> li
 def write_pools(sample: Sample, data: Measurements, draft: Draft, jobs: int) -> None:
     """Draw and write the pools of each split, and those on everybody."""
     splits, size = splits_of(sample), sample.config.validation.folds
-    folds = [*(Fold(split.train, sample.target.y[split.train], split.test) for split in splits), whole_fold(sample)]
+    folds = [*(Fold.of(sample.target, split.train, split.test) for split in splits), whole_fold(sample)]
     repeats = [folds[start : start + size] for start in range(0, len(folds), size)]
     draw = partial(_draw_batch, data=data, config=sample.config)
     pools = list(chain.from_iterable(parallel_map(draw, repeats, jobs=jobs, label="Patch pools")))

@@ -1,41 +1,45 @@
 """`adpipe predict`: a saved model applied to new people."""
 
 import logging
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from adpipe.analyses.analysis import on_demand_steps
+from adpipe.analyses.cautions import MEANINGS, Cautions, cautions_for, require_within_range
 from adpipe.analyses.compatibility import mismatches, model_settings, refusal, retraining_command, with_model_settings
-from adpipe.analyses.measurements import read_feature
+from adpipe.analyses.external import in_training, testable
+from adpipe.analyses.measurements import map_regions, read_feature
 from adpipe.analyses.patches import describe_patches, feature_name
 from adpipe.analyses.predictions import record_for, write_predictions
+from adpipe.analyses.regions import regional_rows
 from adpipe.analyses.results import AppliedModel, Calibration
+from adpipe.atlases.atlas import cerebra
 from adpipe.config import Config
 from adpipe.config.analysis import fullest, sources_of
 from adpipe.datasets.covariates import site_key
 from adpipe.datasets.records import some
+from adpipe.datasets.tasks import Task, find_column, task_groups
 from adpipe.errors import InputError, ScanError
 from adpipe.features.model import Cubes, FinalClassifier
-from adpipe.features.model_file import Model, subject_digest
+from adpipe.features.model_file import Model
+from adpipe.features.selection import Regions
+from adpipe.learning.calibration import at_prevalence
 from adpipe.parallel import parallel_map
+from adpipe.study.files import read_table
 from adpipe.workflows.inventory import Inventory
 from adpipe.workflows.local import run_on_demand
 from adpipe.workflows.results import SubjectResults
-from adpipe.workflows.steps import features_of, require_known_features
+from adpipe.workflows.steps import STEPS, features_of, require_known_features
 
 log = logging.getLogger(__name__)
 
-_FLAGS = {
-    "unlike_training": "Unlike the training set, so the probability may mislead",
-    "unseen_site": "From a site that the model has not seen, or none is given",
-    "in_training": "Probably in the training set, so the prediction is no test",
-}
-_WARNINGS = _FLAGS | {"lacks_covariate": "Lacking a covariate that the model uses, and taken as average in it"}
+_FLAGS = ["unlike_training", "unseen_site", "in_training"]
 _COLUMNS = ["subject", "features", "predicted", "score", "margin", *_FLAGS, "notes", "status", "reason"]
 _DRIVERS = ["subject", "patch", "map", "width", "x_mm", "y_mm", "z_mm", "region", "value", "contribution"]
 _GROUP_COLUMNS = ["positive_mean", "positive_sd", "negative_mean", "negative_sd"]
@@ -49,39 +53,13 @@ class Prediction:
     subject: str
     status: str
     reason: str
-    features: str | None = None
-    predicted: str | None = None
-    score: float | None = None
-    margin: float | None = None
-    unlike_training: bool | None = None
-    unseen_site: bool | None = None
-    in_training: bool | None = None
-    lacks_covariate: bool = False
-    notes: str = ""
+    cells: dict[str, Any] = field(default_factory=dict)
+    cautions: Cautions = field(default_factory=Cautions)
     drivers: pd.DataFrame = field(default_factory=pd.DataFrame)
 
-
-def _flag(
-    found: Prediction, model: Model, classifier: FinalClassifier, person: pd.DataFrame, sums: Mapping[str, np.ndarray]
-) -> None:
-    """Raise the flags that a person calls for, and word their notes."""
-    training, site = model.training, person["site"].iloc[0]
-    distances = {source: training.references[source].distance(values) for source, values in sums.items()}
-    unlike = [source for source, distance in distances.items() if distance > training.references[source].far]
-    same_id = subject_digest(found.subject) in training.subjects
-    same_maps = any(distances[source] < training.references[source].near for source in list(distances)[:1])
-    covariates = [covariate for part in classifier.inputs for covariate in part.adjustment.design.covariates]
-    unknown = dict.fromkeys(covariate.name for covariate in covariates if covariate.missing(person).any())
-    found.unlike_training, found.in_training, found.lacks_covariate = bool(unlike), same_id or same_maps, bool(unknown)
-    found.unseen_site = site not in training.sites if isinstance(site, str) else bool(training.sites)
-    notes = {
-        f"the {' and '.join(unlike)} map is unlike any in training": bool(unlike),
-        f"the site {site} was not in training" if isinstance(site, str) else "no site is given": found.unseen_site,
-        "a training subject has this id": same_id,
-        "a training subject has almost the same map": same_maps,
-        f"no usable {', '.join(unknown)}: taken as the training average": bool(unknown),
-    }
-    found.notes = "; ".join(note for note, holds in notes.items() if holds)
+    def row(self) -> dict[str, Any]:
+        flags = {name: getattr(self.cautions, name) for name in (*_FLAGS, "notes")}
+        return {"subject": self.subject, "status": self.status, "reason": self.reason} | self.cells | flags
 
 
 def _drivers(classifier: FinalClassifier, x: np.ndarray) -> pd.DataFrame:
@@ -89,11 +67,58 @@ def _drivers(classifier: FinalClassifier, x: np.ndarray) -> pd.DataFrame:
     for part in classifier.inputs:
         reader, names = part.reader, [feature_name(part.source, column) for column in part.columns]
         where = describe_patches(reader.centres, reader.widths) if isinstance(reader, Cubes) else pd.DataFrame()
-        parts.append(where.assign(patch=names, map=part.source))
+        where = where.assign(patch=names, map=part.source)
+        parts.append(where.assign(region=reader.names) if isinstance(reader, Regions) else where)
     drivers = pd.concat(parts).assign(value=x, contribution=classifier.contributions(x))
-    groups = (classifier.samples[np.array(classifier.positive) == positive] for positive in (True, False))
-    drivers[_GROUP_COLUMNS] = np.transpose([part for group in groups for part in (group.mean(0), group.std(0))])
+    if (y := classifier.y).dtype == bool:
+        groups = classifier.samples[y], classifier.samples[~y]
+        drivers[_GROUP_COLUMNS] = np.transpose([part for group in groups for part in (group.mean(0), group.std(0))])
     return drivers.sort_values("contribution", key=abs, ascending=False, kind="stable")
+
+
+def prevalence_of(model: Model, config: Config) -> tuple[float, ...]:
+    """Give each group's share from ``predict.prevalence``, or none. Raises InputError if it does not fit the model."""
+    given, groups = config.predict.prevalence, model.task.groups
+    if given and not groups:
+        raise InputError(f"The model predicts {model.task.column}, a number, which has no prevalence. Leave it out.")
+    if len(given) == len(groups) and np.isclose(sum(given), 1):
+        return given
+    if given and (len(given) != len(groups) - 1 or sum(given) >= 1):
+        raise InputError(
+            f"The prevalence must be a share for each of {', '.join(groups[:-1])}, which leaves some for {groups[-1]}."
+        )
+    return (*given, 1 - sum(given)) if given else ()
+
+
+def _scores(classifier: FinalClassifier, X: np.ndarray, groups: Sequence[str], shares: Sequence[float]) -> dict:
+    """The cells of one person's prediction."""
+    margin = classifier.margins(X)[0]
+    if not groups:
+        return {"predicted": margin, "score": margin}
+    chances = classifier.probabilities(X)[0]
+    chances = at_prevalence(chances, shares) if shares else chances
+    if len(groups) == 2:
+        return {"predicted": groups[int(chances[0] <= 0.5)], "score": chances[0], "margin": margin}
+    best = int(chances.argmax())
+    cells = {"predicted": groups[best], "score": chances[best], "margin": margin[best]}
+    return cells | {f"probability_{group}": chance for group, chance in zip(groups, chances, strict=True)}
+
+
+def read_person(
+    model: Model, classifier: FinalClassifier, results: SubjectResults, person: pd.DataFrame, config: Config
+) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """Read one person's features as a row, and the regional sums of each map.
+
+    A table of regions that they lack, or that is now measured differently, gives NaN.
+    """
+    read = {source: read_feature(results, source, config) for source in sources_of(classifier.features)}
+    sums = {source: values for source, (_, values) in read.items() if values is not None}
+    rows: dict[str, Any] = {source: row[None] for source, (row, _) in read.items()}
+    rows |= {map_regions(name): dict(zip(cerebra().names.values(), sums[name], strict=True)) for name in sums}
+    for name, row in regional_rows(results).items():
+        if model.algorithms.get(row.step) == STEPS[row.step].version:
+            rows[name] = row.values
+    return classifier.read(rows, person), sums
 
 
 def _features(model: Model) -> list[str]:
@@ -124,16 +149,12 @@ def _apply(found: Prediction, model: Model, results: SubjectResults, person: pd.
             f"The model needs {needs} features, which {results.id} lacks. Give the scans or maps they need."
         )
     classifier = possible[fullest(list(possible))]
-    read = {source: read_feature(results, source, config) for source in sources_of(classifier.features)}
-    X = classifier.read({source: row[None] for source, (row, _) in read.items()}, person)
-    found.features, found.margin, found.score = (
-        classifier.features,
-        classifier.margins(X)[0],
-        classifier.probabilities(X)[0],
-    )
-    found.predicted = model.positive if classifier.probabilities(X)[0] > 0.5 else model.negative
+    require_within_range(model, classifier, person.iloc[0])
+    X, sums = read_person(model, classifier, results, person, config)
+    found.cautions, X = cautions_for(model, classifier, person, sums, X), classifier.completed(X)
+    found.cells = {"features": classifier.features}
+    found.cells |= _scores(classifier, X, model.task.groups, prevalence_of(model, config))
     found.drivers = _drivers(classifier, X[0]).assign(subject=found.subject)
-    _flag(found, model, classifier, person, {source: sums for source, (_, sums) in read.items() if sums is not None})
 
 
 def _with_training_sites(people: pd.DataFrame, model: Model) -> pd.DataFrame:
@@ -170,6 +191,7 @@ def settings_for(model: Model, path: Path, config: Config) -> Config:
         ) from error
     if model_settings(config) not in (model_settings(Config()), model_settings(carried)):
         log.warning("New people are measured with the model's own settings, in place of those given.")
+    prevalence_of(model, config)
     if model.simulated:
         log.warning("This model was trained on a simulated cohort. It says nothing about real people.")
     return carried
@@ -190,6 +212,51 @@ def require_match(model: Model, path: Path, people: Sequence[SubjectResults], co
         )
 
 
+def _with_outcomes(table: pd.DataFrame, people: pd.DataFrame, task: Task, config: Config) -> pd.DataFrame:
+    """Add the true outcome where the input has it. Somebody who is in none of the groups keeps their own label."""
+    if not (column := find_column(people, task.column)) or people[column].isna().all():
+        return table
+    outcomes = task_groups(people, task, config.cohort)[0]
+    true = table["subject"].map(people[column].dropna().to_dict() | outcomes.to_dict() if task.groups else outcomes)
+    table.insert(2, "diagnosis", true)
+    return table if task.column in table else table.assign(**{task.column: true})
+
+
+def _summary(model: Model, config: Config) -> AppliedModel:
+    shares, calibrations = prevalence_of(model, config), {}
+    for each in model.classifiers:
+        sides: list[list[float]] = [[], []]
+        if each.y.dtype == bool:
+            chances = at_prevalence(np.transpose([each.held_out, 1 - each.held_out]), shares or (1, 1))[:, 0]
+            sides = [np.sort(chances[side]).round(4).tolist() for side in (each.y, ~each.y)]
+        calibrations[each.features] = Calibration(
+            validation=each.validation, positive_probabilities=sides[0], negative_probabilities=sides[1]
+        )
+    return AppliedModel.model_validate(
+        dict(model) | asdict(model.task) | {"classifiers": calibrations, "prevalence": shares}
+    )
+
+
+def _show_validation(table: pd.DataFrame, model: AppliedModel, path: Path) -> None:
+    if "diagnosis" not in table:
+        return
+    people = testable(table, model)
+    if len(trained := people["subject"][in_training(people)]):
+        log.warning("Left out of the external validation, being probably in the training set: %s.", some(trained))
+    if not path.exists():
+        outcomes = " or ".join(model.groups) or "a number"
+        log.warning(
+            "There is no external validation: no new person has a score and a %s of %s.", model.column, outcomes
+        )
+        return
+    title, metric = ("balanced accuracy", "balanced_accuracy") if model.groups else ("mean absolute error", "mae")
+    for row in read_table(path).to_dict("records"):
+        figures = (row[metric + end] for end in ("", "_low", "_high"))
+        if np.isfinite(row[metric]):
+            log.info("%s on %d new people: %s %.3f (%.2f to %.2f)", row["features"], row["subjects"], title, *figures)
+    log.info("The external validation is in %s.", path)
+
+
 def predict(model: Model, inventory: Inventory, config: Config, *, jobs: int) -> list[str]:
     """Write the predictions of a preprocessed folder. Returns those who have none because they failed."""
     for step in on_demand_steps(_features(model)):
@@ -200,27 +267,24 @@ def predict(model: Model, inventory: Inventory, config: Config, *, jobs: int) ->
     apply = partial(_predict_batch, model=model, config=config)
     found = [one for batch in parallel_map(apply, batches, jobs=jobs, label="Predicting") for one in batch]
 
-    table = pd.DataFrame([[getattr(one, name) for name in _COLUMNS] for one in found], columns=_COLUMNS)
+    table = pd.DataFrame([one.row() for one in found])
+    table = _with_outcomes(table.reindex(columns=list(dict.fromkeys([*_COLUMNS, *table]))), people, model.task, config)
     drivers = pd.concat([pd.DataFrame(), *(one.drivers for one in found)]).reindex(columns=_DRIVERS + _GROUP_COLUMNS)
-    calibrations = {
-        each.features: Calibration(
-            validation=each.validation,
-            positive_probabilities=np.sort(each.held_out[np.array(each.positive)]).round(4).tolist(),
-            negative_probabilities=np.sort(each.held_out[~np.array(each.positive)]).round(4).tolist(),
-        )
-        for each in model.classifiers
-    }
-    summary = AppliedModel.model_validate(dict(model) | {"classifiers": calibrations})
+    summary = _summary(model, config)
     covariates = {name for each in model.classifiers for part in each.inputs for name in part.adjustment.design.names}
-    write_predictions(inventory, record_for(inventory, sorted({*covariates, "site"})), table, drivers, summary)
+    outcome = find_column(people, model.task.column) or model.task.column, "conversion_months", "followed_months"
+    record = record_for(inventory, sorted({*covariates, *model.training.acquisition, "age", "site", *outcome}))
+    write_predictions(inventory, record, table, drivers, summary)
 
-    for flag, meaning in _WARNINGS.items():
-        if flagged := [one.subject for one in found if getattr(one, flag)]:
+    for flag, meaning in MEANINGS.items():
+        if flagged := [one.subject for one in found if getattr(one.cautions, flag)]:
             log.warning("%s: %s.", meaning, some(flagged))
     if failed := [one.subject for one in found if one.status == "failed"]:
         log.warning("No prediction for %s; the reason column says why.", some(failed))
     counts = ", ".join(f"{count} {group}" for group, count in table["predicted"].value_counts().items())
+    counts = counts if summary.groups else f"{model.task.column} of {table['score'].count()}"
     log.info(
         "Predicted, for research use only: %s. See %s.", counts or "nobody", inventory.study.root / "predictions.tsv"
     )
+    _show_validation(table, summary, inventory.study.root / "metrics.tsv")
     return failed

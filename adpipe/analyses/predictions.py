@@ -15,6 +15,7 @@ from adpipe.workflows.inventory import Inventory
 log = logging.getLogger(__name__)
 
 NAME = "predictions"
+TABLES = ("predictions.tsv", "drivers.tsv", "metrics.tsv", "confusion.tsv", "roc.tsv", "calibration.tsv")
 _OUT_OF_DATE = "This person's data are new, or have changed since the prediction. Run `adpipe predict` again."
 
 
@@ -22,7 +23,7 @@ class Predictions(Result):
     """The record of a folder's predictions."""
 
     covariates: list[str]
-    """Those that the model reads."""
+    """Those that the model reads, and the outcome."""
     people: dict[str, str]
     """The digest of all that each person's row depends on."""
 
@@ -45,10 +46,13 @@ def freshness(inventory: Inventory) -> Freshness:
 def write_predictions(
     inventory: Inventory, record: Predictions, table: pd.DataFrame, drivers: pd.DataFrame, model: AppliedModel
 ) -> None:
+    """Replace the predictions, and the external validation that follows from them."""
+    from adpipe.analyses.external import external_tables  # It brings scikit-learn, which `status` does without.
+
     root = inventory.study.root
     with inventory.store.replacing(NAME, record) as draft:
-        write_table(table, draft(root / "predictions.tsv"))
-        write_table(drivers, draft(root / "drivers.tsv"))
+        for name, each in {"predictions.tsv": table, "drivers.tsv": drivers, **external_tables(table, model)}.items():
+            write_table(each, draft(root / name))
         model.write(root, draft)
 
 

@@ -14,8 +14,9 @@ from adpipe.datasets.records import some
 from adpipe.errors import InputError
 from adpipe.features.selection import Pools, Selection
 from adpipe.features.sets import Measurements
-from adpipe.learning.scores import METRICS
+from adpipe.learning.scores import metric_names
 from adpipe.learning.splits import Split, site_splits
+from adpipe.learning.target import Target
 from adpipe.learning.validation import Validation, cross_validate
 
 NESTED, PUBLISHED, LEAVE_SITE_OUT = "nested", "published", "leave-site-out"
@@ -23,7 +24,7 @@ _CALIBRATION_REPEATS = 5  # A sigmoid has two parameters, and more repeats hardl
 
 
 def _sites(sample: Sample) -> pd.Series:
-    return sample.table.get("site", pd.Series(index=sample.table.index, dtype=object))
+    return sample.covariates.get("site", pd.Series(index=sample.table.index, dtype=object))
 
 
 def splits_by_site(sample: Sample) -> list[Split]:
@@ -33,7 +34,9 @@ def splits_by_site(sample: Sample) -> list[Split]:
         unknown = some(sites.index[sites.isna()])
         raise InputError(f"{sample.task.name}: no site is given for {unknown}. Fill in the site column, {remedy}")
     splits = site_splits(sites.to_numpy(str)) if sites.nunique() > 1 else []
-    needed = [sites.iloc[s.test[0]] for s in splits if np.bincount(sample.target.y[s.train], minlength=2).min() < 2]
+    if (families := sample.target.families) is not None:  # Relatives at other sites must not train the model either.
+        splits = [s._replace(train=s.train[~np.isin(families[s.train], families[s.test])]) for s in splits]
+    needed = [sites.iloc[s.test[0]] for s in splits if not sample.target.can_train_on(s.train)]
     if needed or not splits:
         raise InputError(
             f"{sample.task.name}: without the site {some(needed or sites[:1])}, fewer than two subjects of a group "
@@ -62,8 +65,12 @@ def validate(
 def permutation_table(sample: Sample, data: Measurements, config: Config, jobs: int) -> pd.DataFrame:
     """Run one nested repeat with the true labels (permutation 0), and one with each shuffle of them within sites."""
     sites, rng = pd.factorize(_sites(sample))[0], np.random.default_rng(config.seed)
-    targets = [sample.target, *(sample.target.shuffled(sites, rng) for _ in range(config.validation.permutations))]
-    runs = [(target, target.splits(folds=config.validation.folds, repeats=1, seed=config.seed)) for target in targets]
+    runs: list[tuple[Target, list[Split]]] = []
+    while len(runs) <= config.validation.permutations:
+        target = sample.target.shuffled(sites, rng) if runs else sample.target
+        splits = target.splits(folds=config.validation.folds, repeats=1, seed=config.seed)
+        if all(target.can_train_on(split.train) for split in splits):  # A small group can fall to one family.
+            runs.append((target, splits))
     found = cross_validate(partial(score_folds, data=data, config=config), runs, jobs=jobs, label="Permutations")
     rows = [(index, *key, *result.means()) for index, run in enumerate(found) for key, result in run.results.items()]
-    return pd.DataFrame(rows, columns=["permutation", "features", "classifier", *METRICS])
+    return pd.DataFrame(rows, columns=["permutation", "features", "classifier", *metric_names(sample.target.y)])

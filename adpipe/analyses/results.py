@@ -6,11 +6,16 @@ from typing import Any, ClassVar, Literal, TypeVar
 from pydantic import BaseModel
 
 from adpipe import __version__
-from adpipe.datasets.tasks import Task
+from adpipe.datasets.tasks import DIAGNOSIS, Task
 from adpipe.study.files import write_json
 from adpipe.study.store import Draft
 
 S = TypeVar("S", bound="Summary")
+
+COVARIATES, HIPPOCAMPUS = BASELINES = ("covariates", "hippocampus")
+"""The ``features`` of the rows that every classification is read beside."""
+LEADING = 30
+"""Of weighted features, only this many of the heaviest are shown and counted as selected in a fold."""
 
 
 class Summary(BaseModel):
@@ -41,9 +46,11 @@ class Classification(Summary):
     simulated: bool
     headline: dict[str, str]
     """The cells that pick the leading row of metrics.tsv."""
-    subjects: dict[str, str]
+    subjects: dict[str, str | float]
     left_out: dict[str, str]
     covariates_alone: list[str]
+    hippocampus_from: list[str] = []
+    """The columns of the clinician's baseline; empty where it is the grey matter inside the atlas's hippocampi."""
     confounds: dict[str, Removed]
     warnings: list[str]
     settings: dict[str, Any]
@@ -126,7 +133,7 @@ class ShapeComparison(Summary):
 
 
 class Calibration(BaseModel):
-    """A saved classifier's nested metrics, and the out-of-fold probabilities of its training groups."""
+    """A saved classifier's nested metrics, and for two groups the out-of-fold probabilities of each."""
 
     validation: dict[str, float]
     positive_probabilities: list[float]
@@ -138,6 +145,14 @@ class AppliedModel(Summary):
     adpipe_version: str
     positive: str
     negative: str
+    between: tuple[str, ...] = ()
+    column: str = DIAGNOSIS
     simulated: bool
     settings: dict[str, dict[str, Any]]
     classifiers: dict[str, Calibration]
+    prevalence: tuple[float, ...] = ()
+    """The share of each group that the probabilities assume; empty for equal shares."""
+
+    @property
+    def groups(self) -> tuple[str, ...]:
+        return Task("", self.positive, self.negative, self.between).groups

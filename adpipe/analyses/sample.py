@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy.stats import fisher_exact, mannwhitneyu
 
 from adpipe.analyses.analysis import covariates_in_use
+from adpipe.analyses.provenance import acquisition_warnings, mixed_origins
 from adpipe.config import Config
 from adpipe.config.analysis import ConfoundsConfig
 from adpipe.datasets.covariates import site_key
@@ -20,13 +20,14 @@ from adpipe.datasets.records import by_reason, some
 from adpipe.datasets.tasks import Task, family_column, shortage, task_groups
 from adpipe.errors import InputError
 from adpipe.features.design import DEFINES_GROUPS, TOO_FEW
-from adpipe.learning.outcomes import is_number
+from adpipe.features.familiarity import same_people
+from adpipe.learning.splits import Split
 from adpipe.learning.target import Target
 from adpipe.workflows.inventory import Inventory
 
 log = logging.getLogger(__name__)
 
-_UNEVEN_P = 0.05  # The usual level: below it, the origin of the files goes with the group by more than chance.
+_STRANGERS_FROM = 6  # One person may have up to this many ids, and a group this small is not taken for one person.
 _NO_COVARIATES = {"subject", "diagnosis", "status", "reason", "duplicate_of", "pairing_note"}
 
 
@@ -70,6 +71,15 @@ def choose_target(
     return with_families(Target.of(groups, task.groups), _relatives(table.loc[groups.index])), left_out
 
 
+def require_trainable(target: Target, splits: Sequence[Split]) -> None:
+    """Refuse splits in which keeping families whole has left too few to train on."""
+    if not all(target.can_train_on(split.train) for split in splits):
+        raise InputError(
+            "There are too few unrelated people to split: with each family, and each person under two ids, in one "
+            "fold, a training set has under two subjects of a group. Add subjects, or check the family column."
+        )
+
+
 def _relatives(table: pd.DataFrame) -> list[list[str]]:
     families = table.get(family_column(table), pd.Series()).dropna().astype(str).map(site_key)
     return [list(members.index) for _, members in families.groupby(families) if len(members) > 1]
@@ -82,30 +92,6 @@ def with_families(target: Target, linked: Iterable[Sequence[str]]) -> Target:
     if not (family_of := merge_groups([*known, *linked])):
         return target
     return replace(target, families=pd.factorize(subjects.map(lambda each: min(family_of.get(each, [each]))))[0])
-
-
-def mixed_origins(task: Task, y: np.ndarray, column: str, supplied: np.ndarray) -> list[str]:
-    """Warn if only some subjects' files were ``supplied`` in a column. Refuses if that goes with the outcome."""
-    if supplied.all() or not supplied.any():
-        return []
-    labels = Target([], y, task.groups).labels(y)
-    shares = [f"{supplied[labels == each].sum()} of {(labels == each).sum()} {each}" for each in task.groups]
-    mixed = (
-        f"The {column} column gives the files of {' and '.join(shares) or f'{supplied.sum()} of {len(y)}'} subjects, "
-        "and adpipe made the rest"
-    )
-    remedy = f"Fill in {column} for everybody or for nobody, and preprocess again."
-    if len(set(supplied == y)) == 1 or _association_p(supplied, y) < _UNEVEN_P:
-        raise InputError(f"{mixed}, so {task.name} would compare two programs rather than people. {remedy}")
-    return [f"{mixed}. Programs differ, which blurs the result. {remedy}"]
-
-
-def _association_p(flag: np.ndarray, y: np.ndarray) -> float:
-    """Test whether a flag goes with a number (Mann and Whitney), or with any one group (Fisher, Bonferroni)."""
-    if is_number(y):
-        return mannwhitneyu(y[flag], y[~flag]).pvalue
-    groups = [y] if y.dtype == bool else [y == code for code in np.unique(y)]
-    return len(groups) * min(fisher_exact(pd.crosstab(group, flag)).pvalue for group in groups)
 
 
 @dataclass(eq=False)
@@ -125,6 +111,7 @@ class Sample:
         self._require_covariates()
         for feature in self.features:
             self.warnings += self.origin_warnings(feature)
+        self.warnings += acquisition_warnings(self.task, self.target, self.covariates, self.config.features.confounds)
         asked = set(self.config.features.confounds.covariates) - set(ConfoundsConfig().covariates)
         for name in covariates_in_use(self.features, self.config):
             unknown = self.table.index[self.table[name].isna()] if name in self.table else self.table.index
@@ -147,6 +134,19 @@ class Sample:
         origins = [self.inventory.subjects[subject].lineage(feature)[-1] for subject in self.target.subjects]
         column = next((step.name for step in origins if step.role == "import"), "")
         return mixed_origins(self.task, self.target.y, column, np.array([step.name == column for step in origins]))
+
+    def link_same_people(self, rows: np.ndarray) -> None:
+        """Keep in one fold those whose rows of a feature show them to be one person, and warn of them."""
+        smallest = min(self.target.counts.values(), default=len(rows) // 2)
+        pairs = same_people(rows, min(max(smallest - 1, 2), _STRANGERS_FROM))
+        known, subjects = self.target.families, self.target.subjects
+        if new := [(subjects[a], subjects[b]) for a, b in pairs if known is None or known[a] != known[b]]:
+            self.target = with_families(self.target, new)
+            self.warnings.append(
+                f"These are so alike that each pair is probably one person: {some(map(' and '.join, new))}. They are "
+                "kept in one fold, but count twice in the intervals. Give one id to one person."
+            )
+            log.warning("%s", self.warnings[-1])
 
     @property
     def folder(self) -> Path:
@@ -197,8 +197,10 @@ class Sample:
         for warning in (warning for warning in warnings if warning not in self.warnings):
             log.warning("%s", warning)
         simulated = ", in a simulated cohort" if self.inventory.study.simulated else ""
-        log.info("%s%s: balanced accuracy (95%% interval) and AUC", title, simulated)
+        first, second = ("balanced_accuracy", "auc") if self.task.groups else ("r", "mae")
+        names = ("balanced accuracy", "AUC") if self.task.groups else ("r", "mean absolute error")
+        log.info("%s%s: %s (95%% interval) and %s", title, simulated, *names)
         for row in metrics.itertuples():
-            figures = row.balanced_accuracy, row.balanced_accuracy_low, row.balanced_accuracy_high, row.auc
+            figures = (getattr(row, name) for name in (first, f"{first}_low", f"{first}_high", second))
             protocol = f"{row.protocol} (optimistic)" if row.protocol == "published" else row.protocol
             log.info("  %-14s %-10s %.3f (%.2f to %.2f)  %.3f  %s", row.features, row.classifier, *figures, protocol)

@@ -11,9 +11,10 @@ import pandas as pd
 from adpipe.analyses import shape_tables
 from adpipe.analyses.analysis import COMPARE_SHAPES
 from adpipe.analyses.designs import plan_model
+from adpipe.analyses.measurements import link_by_grey_matter
 from adpipe.analyses.papers import feng
 from adpipe.analyses.results import FittedDesign, Removed, ShapeComparison
-from adpipe.analyses.sample import Sample, choose_target
+from adpipe.analyses.sample import Sample, choose_target, require_trainable
 from adpipe.analyses.shape_folds import Experiment, score_folds
 from adpipe.analyses.shape_pairs import one_way_lengths
 from adpipe.analyses.surface_statistics import PLACE, Fits, load_fits, surface_heights, surface_table, usable_structures
@@ -117,6 +118,7 @@ def validate(
 ) -> tuple[Validation, list[Experiment]]:
     """Run every experiment on the same splits."""
     splits = target.splits(folds=config.shape.folds, repeats=config.shape.repeats, seed=config.seed)
+    require_trainable(target, splits)
     # Past two thirds of a training fold, LDA is noise.
     most = min(config.shape.max_dimensions, 2 * min(len(split.train) for split in splits) // 3)
     experiments = _experiments(fits, distances, config.shape, most)
@@ -149,6 +151,7 @@ def _surface_map(
 def compute(sample: ShapeSample, draft: Draft, jobs: int) -> None:
     config, folder, planned = sample.config, sample.folder, sample.target.subjects
     sample, distances = _distances(sample, jobs) if config.shape.method == "pairwise" else (sample, {})
+    link_by_grey_matter(sample)
     target, fits = sample.target, sample.fits()
     published = config.shape.paper_tables or config.validation.protocol == "published"
     run, experiments = validate(fits, distances, target, sample.covariates, config, jobs)

@@ -65,7 +65,7 @@ def _curves(experiment: Experiment, data: np.ndarray, fold: Fold, config: Config
         known, new = embed(experiment.features, data, train, test, counts[-1], config.shape.neighbours)
         return np.array([score_dimensions(name, known, y, new, counts, config.seed) for name in experiment.classifiers])
 
-    (train, y, test, _), dimensions = fold, experiment.dimensions
+    train, y, test, dimensions = fold.train, fold.y, fold.test, experiment.dimensions
     chosen = np.zeros(len(experiment.classifiers), int)
     candidates = np.unique(np.geomspace(1, len(dimensions), _CANDIDATES).round().astype(int)) - 1
     if len(candidates) > 1:
@@ -84,7 +84,8 @@ def score_folds(
     results, confounds = [], config.features.confounds
     for fold in folds:
         training = covariates.iloc[fold.train]
-        design, left_in = choose_design(training, fold.y, confounds.covariates, confounds, always=_ALWAYS_REMOVED)
+        names = confounds.acquisition + confounds.covariates
+        design, left_in = choose_design(training, fold.y, names, confounds, always=_ALWAYS_REMOVED)
         result = FoldResult({}, FittedShapes(design, left_in, {}, {}))
         for each in experiments:
             curves, chosen = _curves(each, _without_confounds(each, covariates, fold, design), fold, config)

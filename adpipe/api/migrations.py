@@ -21,7 +21,7 @@ from adpipe.analyses.analysis import CLASSIFY, COMPARE_SHAPES, PATCHES, Analysis
 from adpipe.analyses.results import Classification, ShapeComparison
 from adpipe.config import Config
 from adpipe.config.analysis import sources_of
-from adpipe.config.loading import as_overrides, differences
+from adpipe.config.loading import as_overrides, differences, load_config
 from adpipe.datasets.records import Subject, file_label
 from adpipe.datasets.tasks import Task, task_groups
 from adpipe.study.dataset import describe_study, format_version, require_study
@@ -152,6 +152,9 @@ def _adopt_classification(inventory: Inventory, folder: Path, seen: str) -> None
     summary = Classification.read(folder)
     with zipfile.ZipFile(folder / "model.adpipe") as archive:
         config = _with_settings(inventory, json.loads(archive.read("model.json"))["settings"], summary.settings)
+    # Format 1 knew only the paper's wrapper and one neighbour, on patches alone.
+    method = ("features.regions=false", "classify.voters=0", "classify.wrapper.criterion=1-nn")
+    config = load_config([], [*differences(config, Config(), tuple(Config.model_fields)), *method])
     # The summary has the feature sets that the subjects allowed, and the key needs those that were asked for.
     usual = Config().features.sets
     offered = [

@@ -88,7 +88,7 @@ class Study(PathLike):
             raise InputError(
                 f"There is no {path}. The tables there: {found}. The tasks: {some(self.tasks()) or 'none'}."
             )
-        if not task and name in ("predictions", "drivers") and predictions.freshness(inventory) != "done":
+        if not task and path.name in predictions.TABLES and predictions.freshness(inventory) != "done":
             raise InputError(f"{path} is stale. Run `adpipe predict` again.")
         for analysis in ANALYSES.values() if task else ():
             result, freshness = analysis.stored(inventory, str(task))

@@ -131,17 +131,25 @@ def stats(**arguments: Any) -> int:
 @click.argument("model", type=options.PATH)
 @options.input_path
 @click.argument("out", type=options.FOLDER)
+@click.option(
+    "--prevalence",
+    metavar="SHARE",
+    help="How common the model's first group is among such people, such as 0.1. Default: as common as the other.",
+)
 @options.settings
 @options.jobs
-def predict(**arguments: Any) -> int:
+def predict(prevalence: str | None, **arguments: Any) -> int:
     """Apply a model to new people.
 
     Their scans are preprocessed with the model's own settings, and the result is OUT/predictions.tsv.
+    Where INPUT has the outcome, OUT/metrics.tsv says how well the model did.
 
     \b
     Example:
       adpipe predict study/AD-vs-CN/model.adpipe new-people.csv predictions
     """
+    if prevalence is not None:
+        arguments["overrides"] = (*arguments["overrides"], f"predict.prevalence={prevalence}")
     return _call("predict", **arguments)
 
 

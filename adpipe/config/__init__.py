@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from adpipe.config.analysis import ClassifyConfig, FeaturesConfig, TaskConfig, ValidationConfig
+from adpipe.config.analysis import ClassifyConfig, FeaturesConfig, PredictConfig, TaskConfig, ValidationConfig
 from adpipe.config.cohort import CohortConfig
 from adpipe.config.execution import ExecutionConfig, SlurmConfig
 from adpipe.config.imaging import LongitudinalConfig, SegmentationConfig
@@ -25,6 +25,7 @@ class Config(Section):
     features: FeaturesConfig = FeaturesConfig()
     classify: ClassifyConfig = ClassifyConfig()
     validation: ValidationConfig = ValidationConfig()
+    predict: PredictConfig = PredictConfig()
     shape: ShapeConfig = ShapeConfig()
     stats: StatsConfig = StatsConfig()
     trial: TrialConfig = TrialConfig()

@@ -71,6 +71,10 @@ class ConfoundsConfig(Section):
     change_covariates: tuple[str, ...] = ("interval_years", "quality")
     """Also regressed out of the change maps, whose noise floor depends on them."""
 
+    acquisition: tuple[str, ...] = ("tiv_method", "mask_source", "voxel_mm", "field_strength", "manufacturer")
+    """Columns that say how a map was made; tiv_method tells stripped scans from whole heads. One that varies is
+    removed first, and a task whose outcome it follows is refused."""
+
     harmonise_sites: bool = True
     """Remove site effects: by ComBat from patch means, and by regression from voxels."""
 
@@ -90,6 +94,9 @@ class FeaturesConfig(Section):
     """What to classify: gm, dm, logjacobian or shape, or several joined by +; joint is gm+dm. All sets use the same
     subjects: those who have everything listed."""
 
+    regions: bool = True
+    """Let regional volumes, thickness and rates compete with the patches."""
+
     shape_components: int = Field(default=20, ge=1)
     """Principal components of shape that are offered to the wrapper, in sets that include shape."""
 
@@ -99,21 +106,24 @@ class FeaturesConfig(Section):
 
 
 class WrapperConfig(Section):
-    """Greedy forward selection by leave-one-out 1-NN on the training subjects."""
+    """Greedy forward selection, scored by leaving out each training subject."""
+
+    criterion: Literal["smooth", "1-nn"] = "smooth"
+    """smooth lets all neighbours vote softly, and weighs the features by averaging selections. 1-nn is the paper's."""
 
     candidates_per_subject: float | None = Field(default=1.5, gt=0)
     """Only each map's most different patches are tried: this many per training subject, up to 500. null tries all."""
 
     margin_weight: float = Field(default=1.0, ge=0)
-    """Weight of the mean 1-NN margin beside balanced accuracy. Near 0, the margin only breaks ties."""
+    """For 1-nn: the weight of the mean margin beside balanced accuracy. Near 0, the margin only breaks ties."""
 
     patience: int = Field(default=3, ge=0)
-    """Steps without a gain before stopping. 0 is the paper's rule: go on through ties, stop when accuracy drops."""
+    """For 1-nn: steps without a gain before stopping. 0 is the paper's rule: go on until accuracy drops."""
 
     min_patches: int = Field(default=20, ge=1)
     """Select at least this many: one feature leaves no metric to learn."""
 
-    max_patches: int = Field(default=30, ge=1, le=500)
+    max_patches: int = Field(default=90, ge=1, le=500)
     """Select at most this many, whatever the minimum."""
 
 
@@ -124,7 +134,10 @@ class ClassifyConfig(Section):
     """ml-tps always runs, being the saved model. nca, itml, lmnn, mm-lmnn, plml and mmc run on the fullest set only."""
 
     mltps_scaling: Literal["auto", "standard"] = "auto"
-    """auto lets ML-TPS weigh its features first; standard gives them equal weight, as in the paper."""
+    """auto weighs the features before ML-TPS; standard gives them equal weight, as in the paper."""
+
+    voters: float | None = Field(default=None, ge=0, le=1)
+    """The share of each group, nearest first, that votes after ML-TPS. null tunes it; 0 is the paper's 1-NN."""
 
     wrapper: WrapperConfig = WrapperConfig()
 
@@ -154,3 +167,16 @@ class ValidationConfig(Section):
     def min_group(self) -> int:
         """The smallest group that leaves one subject in every test fold and two in every training fold."""
         return self.folds if self.folds > 2 else 4
+
+
+class PredictConfig(Section):
+    """Applying a model to new people."""
+
+    prevalence: tuple[Annotated[float, Field(gt=0, lt=1)], ...] = ()
+    """The share of such people who are in the model's first group or, with several groups, in each but the last.
+    Empty takes the groups to be equally common."""
+
+    @field_validator("prevalence", mode="before")
+    @classmethod
+    def _one_or_more(cls, shares: object) -> object:
+        return (shares,) if isinstance(shares, int | float) else shares

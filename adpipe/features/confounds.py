@@ -11,6 +11,7 @@ from scipy import special
 
 from adpipe.features.arrays import Array, Fitted
 from adpipe.features.design import Design
+from adpipe.learning.outcomes import outcome_columns
 
 _PROTECTED_P = 1e-5  # About 0.05 over the several thousand independent patches of a brain.
 _COMBAT_STEPS = 30  # The fixed point settles in far fewer.
@@ -64,14 +65,15 @@ def _centred(*parts: np.ndarray) -> np.ndarray:
     return columns - columns.mean(axis=0)
 
 
-def _evident_effect(X: np.ndarray, y: np.ndarray, nuisance: np.ndarray) -> np.ndarray:
-    """The group's effect on each centred column, or 0 where it could be chance."""
-    predictors = _centred(nuisance, y)
+def _evident_effect(X: np.ndarray, outcome: np.ndarray, nuisance: np.ndarray) -> np.ndarray:
+    """The effect of the outcome's columns on each centred column, or 0 where it could be chance (F-test)."""
+    predictors, tested = _centred(nuisance, outcome), outcome.shape[1]
     solver = np.linalg.pinv(predictors)
     coefficients = solver @ X
-    freedom = len(X) - predictors.shape[1] - 1
-    error = np.sqrt(((X - predictors @ coefficients) ** 2).sum(axis=0) / freedom * (solver[-1] @ solver[-1]))
-    return coefficients[-1] * (np.abs(coefficients[-1]) > -special.stdtrit(freedom, _PROTECTED_P / 2) * error)
+    freedom, effect = len(X) - predictors.shape[1] - 1, coefficients[-tested:]
+    noise = ((X - predictors @ coefficients) ** 2).sum(axis=0) / freedom
+    explained = (effect * (np.linalg.pinv(solver[-tested:] @ solver[-tested:].T) @ effect)).sum(axis=0) / tested
+    return effect * (explained > special.fdtri(tested, freedom, 1 - _PROTECTED_P) * noise)
 
 
 def fit_adjustment(X: np.ndarray, training: pd.DataFrame, y: np.ndarray, design: Design) -> Adjustment:
@@ -79,7 +81,8 @@ def fit_adjustment(X: np.ndarray, training: pd.DataFrame, y: np.ndarray, design:
     mean = X.mean(axis=0, dtype=float)
     centred, nuisance, columns = X - mean, _centred(design.nuisance(training)), design.columns(training)
     floor = 1e-6 * np.abs(mean) + 1e-12  # Rounding in float32.
-    unexplained = centred - _centred(y) * _evident_effect(centred, y, nuisance)
+    outcome = _centred(outcome_columns(y))
+    unexplained = centred - outcome @ _evident_effect(centred, outcome, nuisance)
     coefficients = np.linalg.pinv(nuisance) @ unexplained
     slopes, pooled = coefficients[: columns.shape[1]], (unexplained - nuisance @ coefficients).std(axis=0)
 
@@ -105,11 +108,12 @@ def adjust_gram(gram: np.ndarray, table: pd.DataFrame, train: np.ndarray, y: np.
     ``y`` is that of the ``train`` rows. The protected group effect is shrunk by James and Stein's rule.
     """
     training, inner = table.iloc[train], gram[np.ix_(train, train)]
-    predictors = np.column_stack([np.ones(len(train)), design.nuisance(training), y])
+    outcome = outcome_columns(y)
+    predictors = np.column_stack([np.ones(len(train)), design.nuisance(training), outcome])
     solver = np.linalg.pinv(predictors)
-    effect = solver[-1]
+    effect = solver[-outcome.shape[1] :]
     noise = (np.trace(inner) - np.sum(solver @ inner * predictors.T)) / (len(train) - predictors.shape[1])
-    seen, chance = effect @ inner @ effect, max(noise * (effect @ effect), 0)
+    seen, chance = np.sum(effect @ inner * effect), max(noise * np.sum(effect**2), 0)
     protected = 1 - chance / seen if seen > chance else 0
 
     sites = design.site_columns(table)
@@ -118,6 +122,6 @@ def adjust_gram(gram: np.ndarray, table: pd.DataFrame, train: np.ndarray, y: np.
     fit = np.linalg.pinv(
         np.column_stack([applied[train, : applied.shape[1] - sites.shape[1]], centred_sites[train]]), 1e-10
     )
-    fit -= protected * np.outer(fit @ (y - y.mean()), effect)
+    fit -= protected * fit @ _centred(outcome) @ effect
     half = gram - applied @ (fit @ gram[train])
     return half - (half[:, train] @ fit.T) @ applied.T

@@ -7,11 +7,13 @@ import pandas as pd
 
 from adpipe.config.analysis import ConfoundsConfig
 from adpipe.features.arrays import Array, Fitted
-from adpipe.learning.scores import METRICS, metrics
+from adpipe.learning.outcomes import is_number, memberships, outcome_columns
+from adpipe.learning.scores import auc
 
 DEFINES_GROUPS = "all but defines the groups"
 TOO_FEW = "needs more training subjects"
 _SUBJECTS_PER_COLUMN, _MIN_SUBJECTS = 10, 15  # With fewer, a slope adds more noise than it removes.
+_SUBJECTS_PER_FACT = 5  # How a map was made can change it more than any disease, so removing that is worth more noise.
 
 
 class Covariate(Fitted):
@@ -84,10 +86,12 @@ def _full_rank(*parts: np.ndarray) -> bool:
     return bool(lengths.min() > 1e-9 and np.linalg.matrix_rank(centred / lengths, tol=1e-3) == columns.shape[1])
 
 
-def _defines_groups(columns: np.ndarray, y: np.ndarray, config: ConfoundsConfig) -> bool:
+def defines_groups(columns: np.ndarray, y: np.ndarray, least_auc: float) -> bool:
+    """Whether the columns all but set one group apart from the rest, or the upper half of a number from the lower."""
     predictors = np.column_stack([np.ones(len(y)), columns])
-    fitted = predictors @ np.linalg.lstsq(predictors, y.astype(float), rcond=None)[0]
-    return metrics(y, fitted.round(9))[METRICS.index("auc")] >= config.defining_auc
+    sides = [y > np.median(y), y >= np.median(y)] if is_number(y) else memberships(y).T
+    fitted = ((side, predictors @ np.linalg.lstsq(predictors, side.astype(float), rcond=None)[0]) for side in sides)
+    return any(auc(side, score.round(9)) >= least_auc for side, score in fitted)
 
 
 def usable(training: pd.DataFrame, names: Sequence[str]) -> list[str]:
@@ -100,32 +104,40 @@ def choose_design(
 ) -> tuple[Design, dict[str, str]]:
     """Choose what to remove, and say why each other covariate is left in.
 
-    One that all but defines the groups is left in, unless it is among ``always``.
+    One that all but defines the groups is left in, unless it is among ``always``. The facts of
+    ``config.acquisition`` are categories, and take no covariate's place.
     """
     design, left_in = Design(covariates=[], sites=[]), dict[str, str]()
     if not config.remove:
         return design, left_in
+    outcome = outcome_columns(y)
     if config.harmonise_sites and usable(training, ["site"]):
         counts = training["site"].value_counts()
         by_site = Design(covariates=[], sites=sorted(map(str, counts.index[counts >= config.min_site_size])))
         if not by_site.sites:
             left_in["site"] = f"has no site of {config.min_site_size} training subjects"
-        elif _defines_groups(sites := by_site.nuisance(training), y, config) or not _full_rank(sites, y):
+        elif defines_groups(sites := by_site.nuisance(training), y, config.defining_auc) or not _full_rank(
+            sites, outcome
+        ):
             left_in["site"] = DEFINES_GROUPS
         else:
             design = by_site
     nuisance = design.nuisance(training)
     allowed = len(y) // _SUBJECTS_PER_COLUMN if len(y) >= _MIN_SUBJECTS else 0
     for name in usable(training, [name for name in names if name != "site"]):
-        covariate = Covariate.fit(training[name])
+        is_fact, facts_allowed = name in config.acquisition, (len(y) - nuisance.shape[1]) // _SUBJECTS_PER_FACT
+        covariate = Covariate.fit(training[name].astype(object) if is_fact else training[name])
         columns = covariate(training)
-        if name not in always and columns.shape[1] < len(y) / 2 and _defines_groups(columns, y, config):
+        if name not in always and columns.shape[1] < len(y) / 2 and defines_groups(columns, y, config.defining_auc):
             left_in[name] = DEFINES_GROUPS
-        elif columns.shape[1] > allowed:
+        elif is_fact and not _full_rank(nuisance, columns):
+            continue  # It has gone with the site, or with another fact.
+        elif columns.shape[1] > (facts_allowed if is_fact else allowed):
             left_in[name] = TOO_FEW
-        elif not _full_rank(nuisance, columns, y):
+        elif not _full_rank(nuisance, columns, outcome):
             left_in[name] = "repeats other covariates"
         else:
             design = Design(covariates=[*design.covariates, covariate], sites=design.sites)
-            nuisance, allowed = np.hstack([nuisance, columns]), allowed - columns.shape[1]
+            nuisance = np.hstack([nuisance, columns])
+            allowed -= 0 if is_fact else columns.shape[1]
     return design, left_in

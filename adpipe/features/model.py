@@ -1,6 +1,7 @@
-"""The final classifier of one feature set: from a person's maps to a calibrated probability."""
+"""The final classifier of one feature set: from a person's maps to a calibrated probability, or a number."""
 
-from dataclasses import asdict
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,11 +10,14 @@ from adpipe.config import Config
 from adpipe.features.arrays import Array, Fitted
 from adpipe.features.confounds import Adjustment
 from adpipe.features.patches import patch_means
-from adpipe.features.selection import Candidates, Projection, Selection
-from adpipe.learning.calibration import calibrated, fit_sigmoid, probability
-from adpipe.learning.classifiers import fit_learner, neighbour_scores
+from adpipe.features.rules import Linear, Neighbours, fit_rule
+from adpipe.features.selection import Candidates, Projection, Regions, Selection
+from adpipe.learning.calibration import calibrated, fit_sigmoid, group_probabilities
+from adpipe.learning.outcomes import is_number, memberships
 from adpipe.learning.scores import OutOfFold, summarise
-from adpipe.learning.spline import ThinPlateSpline
+from adpipe.learning.validation import Fold
+
+_IMPUTING_RIDGE = 0.1  # Of a feature's variance: overlapping patches are all but collinear.
 
 
 class Cubes(Fitted):
@@ -26,20 +30,22 @@ class Cubes(Fitted):
 
 
 class Input(Fitted):
-    """The features taken from one map, or from shape."""
+    """The features taken from one map, from shape, or from one table of regions."""
 
     source: str
     columns: list[int]
     """Their places among the candidates on everybody."""
-    reader: Cubes | Projection
+    reader: Cubes | Projection | Regions
     adjustment: Adjustment
 
     @classmethod
     def take(cls, source: str, candidates: Candidates, columns: np.ndarray) -> "Input":
         origin = candidates.origin
-        reader: Cubes | Projection
+        reader: Cubes | Projection | Regions
         if isinstance(origin, Projection):
             reader = Projection(mean=origin.mean, components=origin.components[columns])
+        elif isinstance(origin, Regions):
+            reader = Regions(names=[origin.names[column] for column in columns])
         else:
             reader = Cubes(centres=origin["centre"][columns], widths=origin["width"][columns])
         return cls(
@@ -50,44 +56,69 @@ class Input(Fitted):
 class FinalClassifier(Fitted):
     features: str
     inputs: list[Input]
-    spline: dict[str, Array]
-    """The fields of a `ThinPlateSpline`."""
+    rule: Neighbours | Linear
     samples: Array
     """The training subjects' adjusted features."""
-    positive: list[bool]
+    outcomes: list[bool] | list[int] | list[float]
+    """Theirs, as `Target.y`."""
     sigmoid: tuple[float, float]
     held_out: Array
-    """Each training subject's mean out-of-fold probability."""
+    """Each training subject's mean out-of-fold probability of the first group, or prediction of the number."""
     validation: dict[str, float]
-    """The nested metrics of the rule that labels new people: a probability above one half."""
+    """The nested metrics of the rule that labels new people: the likeliest group."""
 
-    def read(self, rows: dict[str, np.ndarray], table: pd.DataFrame) -> np.ndarray:
-        """The adjusted features of the people in ``table``, from each source's rows."""
-        return np.hstack([part.adjustment(part.reader(rows[part.source]), table) for part in self.inputs])
+    @property
+    def y(self) -> np.ndarray:
+        return np.array(self.outcomes)
+
+    def read(self, rows: Mapping[str, Any], table: pd.DataFrame) -> np.ndarray:
+        """Give one person's adjusted features, as a row. A region that they lack is NaN.
+
+        ``rows`` holds a (1, places) array for each map and for shape, and the values by name of each table of regions.
+        """
+        return np.hstack([part.adjustment(part.reader(rows.get(part.source, {})), table) for part in self.inputs])
+
+    def completed(self, X: np.ndarray) -> np.ndarray:
+        """Estimate the features that a row lacks from the others, as they went together in training."""
+        if (known := np.isfinite(X[0])).all():
+            return X
+        present, X = self.samples[:, known], X.copy()
+        inner = present.T @ present + _IMPUTING_RIDGE * len(present) * np.eye(known.sum())
+        X[:, ~known] = X[:, known] @ np.linalg.solve(inner, present.T @ self.samples[:, ~known])
+        return X
 
     def margins(self, X: np.ndarray) -> np.ndarray:
-        spline = ThinPlateSpline(**self.spline)
-        return neighbour_scores(spline(self.samples), np.array(self.positive), spline(X))
+        """The rule's own scores; see `OutOfFold`."""
+        return self.rule(X, self.samples, self.y)
 
     def probabilities(self, X: np.ndarray) -> np.ndarray:
-        return probability(self.margins(X), self.sigmoid)
+        """(people, groups) in the task's order, where the groups are equally common."""
+        return group_probabilities(self.margins(X), self.sigmoid, memberships(self.y).shape[1])
 
     def contributions(self, x: np.ndarray) -> np.ndarray:
-        """Measure how far one person's margin falls when each feature in turn is set to the training mean."""
-        return self.margins(x[None]) - self.margins(x * (1 - np.eye(len(x))))
+        """How far one person's margin falls when each feature in turn is set to the training mean.
+
+        Of several groups, it is the margin of the nearest.
+        """
+        margins = self.margins(np.vstack([x, x * (1 - np.eye(len(x)))]))
+        margins = margins if margins.ndim == 1 else margins[:, margins[0].argmax()]
+        return margins[0] - margins[1:]
 
 
-def fit_classifier(feature_set: str, everybody: Selection, nested: OutOfFold, config: Config) -> FinalClassifier:
-    """Fit ML-TPS to everybody, and calibrate it on the out-of-fold scores of nested validation."""
-    X, sigmoid = everybody.table(feature_set), fit_sigmoid(nested.score, nested.y)
-    columns = everybody.columns(feature_set)
+def fit_classifier(name: str, everybody: Selection, fold: Fold, nested: OutOfFold, config: Config) -> FinalClassifier:
+    """Fit a feature set's rule to everybody, calibrated on the scores that nested validation gave unseen subjects."""
+    X, columns = everybody.table(name), everybody.columns(name)
+    sigmoid, held_out = (1.0, 0.0), nested.score
+    if not is_number(fold.y):
+        sigmoid = fit_sigmoid(nested.score, nested.y)
+        held_out = group_probabilities(nested.score, sigmoid, memberships(fold.y).shape[1])[..., 0]
     return FinalClassifier(
-        features=feature_set,
+        features=name,
         inputs=[Input.take(source, everybody.candidates[source], columns[source]) for source in columns],
-        spline=asdict(fit_learner("ml-tps", X, nested.y, config.classify, config.seed).spline_),
+        rule=fit_rule(X, everybody.table_weights(name), fold, config),
         samples=X,
-        positive=nested.y.tolist(),
+        outcomes=fold.y.tolist(),
         sigmoid=sigmoid,
-        held_out=probability(nested.score, sigmoid).mean(axis=0),
+        held_out=held_out.mean(axis=0),
         validation=summarise(calibrated(nested)),
     )

@@ -4,6 +4,7 @@ import hashlib
 import json
 import zipfile
 import zlib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,14 +16,17 @@ from adpipe import __version__
 from adpipe.atlases.template import region_names
 from adpipe.config.analysis import sources_of
 from adpipe.datasets.records import file_label
+from adpipe.datasets.tasks import Task
 from adpipe.errors import InputError
 from adpipe.features.arrays import Fitted
 from adpipe.features.familiarity import Reference
 from adpipe.features.maps import analysis_mask
 from adpipe.features.model import Cubes, FinalClassifier
+from adpipe.features.selection import Projection
 from adpipe.features.sets import Measurements
+from adpipe.learning.outcomes import is_number, memberships
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_BYTES = 200_000_000  # Far above any real model, and small enough to parse in memory.
 _MEMBER = "model.json"
 _UNREADABLE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, IndexError, TypeError, ValueError, RuntimeError)
@@ -34,13 +38,16 @@ class TrainingSet(Fitted):
     sites: list[str]
     references: dict[str, Reference]
     """By map."""
+    ranges: dict[str, tuple[float, float]] = Field(default_factory=dict)
+    """The least and the greatest value of age, and of each other numeric covariate."""
+    acquisition: dict[str, list[str]] = Field(default_factory=dict)
+    """The values of each fact about how the maps were made."""
 
 
 class Model(Fitted):
     format_version: int = FORMAT_VERSION
     adpipe_version: str = __version__
-    positive: str
-    negative: str
+    task: Task
     simulated: bool
     settings: dict[str, dict[str, Any]]
     algorithms: dict[str, int]
@@ -53,11 +60,16 @@ def subject_digest(subject: str) -> str:
     return hashlib.sha256(file_label(subject).encode()).hexdigest()[:16]
 
 
-def describe_training(data: Measurements) -> TrainingSet:
+def describe_training(data: Measurements, families: np.ndarray | None, facts: Sequence[str]) -> TrainingSet:
+    """Describe the training subjects. ``facts`` name those covariates that say how the maps were made."""
+    known = data.covariates.dropna(axis=1, how="all")
+    numbers = known.drop(columns=list(facts), errors="ignore").select_dtypes("number")
     return TrainingSet(
         subjects=sorted(map(subject_digest, data.covariates.index)),
         sites=sorted(set(data.covariates.get("site", pd.Series()).dropna())),
-        references={source: Reference.fit(regions) for source, regions in data.regions.items()},
+        references={source: Reference.fit(regions, families) for source, regions in data.regions.items()},
+        ranges={name: (values.min(), values.max()) for name, values in numbers.items()},
+        acquisition={name: sorted(set(values.dropna().astype(str))) for name, values in known.filter(facts).items()},
     )
 
 
@@ -73,12 +85,23 @@ def _rehearse(model: Model) -> None:
     for classifier in model.classifiers:
         rows, sources = {}, set(sources_of(classifier.features))
         for part in classifier.inputs:
-            size = analysis_mask().sum() if isinstance(part.reader, Cubes) else len(part.reader.mean)
-            rows[part.source] = np.zeros((1, size), "f4")
+            if isinstance(part.reader, Cubes | Projection):
+                size = analysis_mask().sum() if isinstance(part.reader, Cubes) else len(part.reader.mean)
+                rows[part.source] = np.zeros((1, size), "f4")
         maps = {part.source for part in classifier.inputs if isinstance(part.reader, Cubes)}
         if not (set(rows) <= sources and maps <= model.training.references.keys()):
             raise ValueError(f"the {classifier.features} classifier has the wrong inputs")
-        classifier.probabilities(classifier.read(rows, pd.DataFrame(index=[0])))
+        if len(model.task.groups) != (0 if is_number(classifier.y) else memberships(classifier.y).shape[1]):
+            raise ValueError(f"the {classifier.features} classifier has the wrong groups")
+        classifier.margins(classifier.completed(classifier.read(rows, pd.DataFrame(index=[0]))))
+
+
+def _from_format_1(document: dict[str, Any]) -> None:
+    """Format 1 had two groups of the diagnosis, and ML-TPS with the paper's 1-NN."""
+    groups = {name: document.pop(name) for name in ("positive", "negative")}
+    document["task"] = {"name": "-vs-".join(groups.values()), **groups}
+    for classifier in document["classifiers"]:
+        classifier |= {"rule": {"spline": classifier.pop("spline")}, "outcomes": classifier.pop("positive")}
 
 
 def _read(path: Path) -> Model:
@@ -86,7 +109,9 @@ def _read(path: Path) -> Model:
         if archive.getinfo(_MEMBER).file_size > MAX_BYTES:
             raise InputError(f"{path} unpacks to more than the limit of 200 MB, so it is not an adpipe model.")
         document = json.loads(archive.read(_MEMBER))
-    if (version := document["format_version"]) != FORMAT_VERSION:
+    if (version := document["format_version"]) == 1:
+        _from_format_1(document)
+    elif version != FORMAT_VERSION:
         raise InputError(
             f"{path} is a model of format {version}, {'newer' if version > FORMAT_VERSION else 'older'} than format "
             f"{FORMAT_VERSION}, which this adpipe reads. Upgrade adpipe, or remake the model with `adpipe classify`."

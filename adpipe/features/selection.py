@@ -3,21 +3,24 @@
 Every function here is given the labels of the training rows and no others.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from sklearn.decomposition import PCA
 
 from adpipe.config import Config
-from adpipe.config.analysis import WrapperConfig, sources_of
+from adpipe.config.analysis import sources_of
 from adpipe.features.arrays import Array, Fitted
 from adpipe.features.confounds import Adjustment, fit_adjustment
 from adpipe.features.design import Design, choose_design
 from adpipe.features.patches import draw_pool, pool_means
 from adpipe.features.sets import Measurements
+from adpipe.features.smooth_wrapper import smooth_selection
 from adpipe.features.voxel_test import voxel_p_values
 from adpipe.features.wrapper import forward_selection, shortlist
+from adpipe.learning.outcomes import is_number
+from adpipe.learning.ridge import ridge_weights
 from adpipe.learning.validation import Fold
 
 Pools = dict[str, np.ndarray]
@@ -37,12 +40,24 @@ class Projection(Fitted):
         return (shape - self.mean) @ self.components.T
 
 
+class Regions(Fitted):
+    """Columns of a table of regions."""
+
+    names: list[str]
+
+    def __call__(self, values: Mapping[str, float]) -> np.ndarray:
+        return np.array([[values.get(name, np.nan) for name in self.names]], float)
+
+
+Origin = np.ndarray | Projection | Regions
+"""The pool of a map, the components of shape, or the names of regions."""
+
+
 @dataclass(frozen=True, eq=False)
 class Candidates:
     """One source's features for everybody, as fitted on a training fold."""
 
-    origin: np.ndarray | Projection
-    """The pool of a map, or the components of shape."""
+    origin: Origin
     raw: np.ndarray
     adjustment: Adjustment
     values: np.ndarray
@@ -55,6 +70,8 @@ class Selection:
     candidates: dict[str, Candidates]
     chosen: dict[str, list[tuple[str, int]]]
     """For each feature set, the source and column of each feature, in the wrapper's order."""
+    weights: dict[str, np.ndarray | None]
+    """The weight of each chosen feature, or None if they count alike."""
 
     def columns(self, feature_set: str) -> dict[str, np.ndarray]:
         """The chosen columns of each source that has any."""
@@ -66,6 +83,11 @@ class Selection:
         """Gather the (subjects, chosen features) values of a feature set, with confounds removed."""
         parts = [self.candidates[source].values[:, columns] for source, columns in self.columns(feature_set).items()]
         return np.hstack(parts)
+
+    def table_weights(self, feature_set: str) -> np.ndarray | None:
+        """The `weights` in the order of `table`."""
+        sources, weights = [source for source, _ in self.chosen[feature_set]], self.weights[feature_set]
+        return None if weights is None else weights[np.argsort(list(map(sources.index, sources)), kind="stable")]
 
 
 def _design(data: Measurements, source: str, fold: Fold, config: Config) -> tuple[Design, dict[str, str]]:
@@ -91,7 +113,7 @@ def _project(shape: np.ndarray, config: Config) -> Projection:
 def _candidates(
     data: Measurements,
     source: str,
-    origin: np.ndarray | Projection,
+    origin: Origin,
     raw: np.ndarray,
     fold: Fold,
     config: Config,
@@ -101,20 +123,31 @@ def _candidates(
     return Candidates(origin, raw, adjustment, adjustment(raw, data.covariates), left_in)
 
 
-def _choose(candidates: dict[str, Candidates], fold: Fold, config: WrapperConfig) -> list[tuple[str, int]]:
-    share = config.candidates_per_subject
-    count = None if share is None else max(min(round(share * len(fold.train)), _MAX_CANDIDATES), config.min_patches)
+def _choose(
+    candidates: dict[str, Candidates], fold: Fold, config: Config
+) -> tuple[list[tuple[str, int]], np.ndarray | None]:
+    """Choose features by their sources and columns, and give their weights."""
+    wrapper, count = config.classify.wrapper, None
+    if (share := wrapper.candidates_per_subject) and not is_number(fold.y):
+        least = wrapper.max_patches if wrapper.criterion == "smooth" else wrapper.min_patches
+        count = max(min(round(share * len(fold.train)), _MAX_CANDIDATES), least)
     names, parts = [], []
     for source, offered in candidates.items():
         values = offered.values[fold.train]
         columns = shortlist(values, fold.y, count)
         names += [(source, column) for column in columns.tolist()]
         parts.append(values[:, columns])
-    if all(
-        isinstance(offered.origin, Projection) for offered in candidates.values()
-    ):  # Components are few and uncorrelated: a high minimum would force in noise.
-        config = config.model_copy(update={"min_patches": min(config.min_patches, _MIN_COMPONENTS)})
-    return [names[index] for index in forward_selection(np.hstack(parts), fold.y, config)]
+    if all(isinstance(offered.origin, Projection) for offered in candidates.values()):
+        # Components are few and uncorrelated: a high minimum would force in noise.
+        wrapper = wrapper.model_copy(update={"min_patches": min(wrapper.min_patches, _MIN_COMPONENTS)})
+    X, weights = np.hstack(parts), None
+    if is_number(fold.y):
+        chosen, weights = ridge_weights(X, fold.y, fold.families, config.seed)
+    elif wrapper.criterion == "smooth":
+        chosen, weights = smooth_selection(X, fold.y, wrapper, fold.families)
+    else:
+        chosen = forward_selection(X, fold.y, wrapper)
+    return [names[index] for index in chosen], weights
 
 
 def select(data: Measurements, folds: Sequence[Fold], config: Config) -> Iterator[Selection]:
@@ -130,8 +163,11 @@ def select(data: Measurements, folds: Sequence[Fold], config: Config) -> Iterato
             if each.space == "vertices":
                 projection = _project(each.values[fold.train], config)
                 candidates[source] = _candidates(data, source, projection, projection(each.values), fold, config)
-        chosen: dict[str, list[tuple[str, int]]] = {
-            name: _choose({source: candidates[source] for source in sources_of(name)}, fold, config.classify.wrapper)
-            for name in config.features.sets
-        }
-        yield Selection(candidates, chosen)
+            elif each.space != "voxels":
+                regions = Regions(names=each.region_names)
+                candidates[source] = _candidates(data, source, regions, each.values, fold, config)
+        selection = Selection(candidates, {}, {})
+        for name in config.features.sets:
+            offered = {source: candidates[source] for source in data.sources(sources_of(name))}
+            selection.chosen[name], selection.weights[name] = _choose(offered, fold, config)
+        yield selection

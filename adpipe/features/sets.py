@@ -1,5 +1,6 @@
 """What is known of the subjects without their outcome."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -18,12 +19,20 @@ class FeatureSet:
 
     values: np.ndarray
     """(subjects, places). A map's rows are memory-mapped, and shared by all workers."""
-    space: Literal["voxels", "vertices"] | Atlas
-    """The voxels of `analysis_mask`, the momenta on the template surfaces, or an atlas's regions."""
+    space: Literal["voxels", "vertices", "regions"] | Atlas
+    """The voxels of `analysis_mask`, the momenta on the template surfaces, or regions: an atlas's, or `names`."""
     confounds: tuple[str, ...] = ()
     """The covariates to remove from it, the most important first."""
     regions: "FeatureSet | None" = None
     """A map's sums over an atlas's regions."""
+    names: tuple[str, ...] = ()
+    """Of the columns of a table of regions."""
+    joins: tuple[str, ...] = ()
+    """For regions, the features with whose patches they compete."""
+
+    @property
+    def region_names(self) -> list[str]:
+        return list(self.space.names.values() if isinstance(self.space, Atlas) else self.names)
 
     @cached_property
     def gram(self) -> np.ndarray:
@@ -41,6 +50,12 @@ class Measurements:
 
     covariates: pd.DataFrame
     sets: dict[str, FeatureSet]
+    hippocampus: np.ndarray | None = None
+    """(subjects,) sizes, for the clinician's baseline."""
+
+    def sources(self, features: Sequence[str]) -> list[str]:
+        """List some features, and then the sets of regions that join them."""
+        return [*features, *(name for name, each in self.sets.items() if set(each.joins) & set(features))]
 
     @property
     def maps(self) -> dict[str, FeatureSet]:

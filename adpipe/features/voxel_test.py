@@ -1,9 +1,10 @@
-"""The voxel-wise t-test of the groups, allowing for covariates, in one pass over the training subjects."""
+"""The voxel-wise test of the outcome (t, or F for several groups), allowing for covariates, in one pass."""
 
 import numpy as np
 from scipy import special
 
 from adpipe.jit import kernel
+from adpipe.learning.outcomes import outcome_columns
 
 NO_EVIDENCE_P = 0.5
 """What a voxel counts for if it is constant or outside the brain: the mean p where nothing differs."""
@@ -13,8 +14,8 @@ _STEPS_PER_T, _MAX_T = 64, 32  # p is interpolated from a table, and is all but 
 
 
 @kernel
-def _explained_and_residual(maps: np.ndarray, rows: np.ndarray, basis: np.ndarray) -> np.ndarray:
-    """(2, voxels) sums of squares: along the last column of the orthonormal ``basis``, and outside all of them."""
+def _explained_and_residual(maps: np.ndarray, rows: np.ndarray, basis: np.ndarray, tested: int) -> np.ndarray:
+    """(2, voxels) sums of squares: along the last ``tested`` columns of the orthonormal ``basis``, and outside it."""
     out = np.empty((2, maps.shape[1]), np.float32)
     for start in range(0, maps.shape[1], _BLOCK):
         stop = min(start + _BLOCK, maps.shape[1])
@@ -30,7 +31,7 @@ def _explained_and_residual(maps: np.ndarray, rows: np.ndarray, basis: np.ndarra
                 weight, total = basis[i, k], along[k]
                 for v in range(len(origin)):
                     total[v] += weight * values[v]
-        out[0, start:stop] = along[-1] ** 2
+        out[0, start:stop] = (along[-tested:] ** 2).sum(axis=0) / tested
         out[1, start:stop] = np.maximum(squares - (along**2).sum(axis=0), np.float32(1e-6) * squares)
     return out
 
@@ -51,8 +52,9 @@ def voxel_p_values(maps: np.ndarray, rows: np.ndarray, y: np.ndarray, nuisance: 
 
     ``y`` and the (rows, k) ``nuisance`` describe those rows, and with a constant they must have full rank.
     """
-    basis = np.linalg.qr(np.column_stack([np.ones(len(rows)), nuisance, y]))[0]
-    freedom = len(rows) - basis.shape[1]
-    table = 2 * special.stdtr(freedom, -np.arange(_MAX_T * _STEPS_PER_T + 2) / _STEPS_PER_T)
-    explained, residual = _explained_and_residual(np.asarray(maps), rows, np.ascontiguousarray(basis, "f4"))
+    outcome = outcome_columns(y)
+    basis = np.linalg.qr(np.column_stack([np.ones(len(rows)), nuisance, outcome]))[0]
+    freedom, tested = len(rows) - basis.shape[1], outcome.shape[1]
+    table = special.fdtrc(tested, freedom, (np.arange(_MAX_T * _STEPS_PER_T + 2) / _STEPS_PER_T) ** 2)
+    explained, residual = _explained_and_residual(np.asarray(maps), rows, np.ascontiguousarray(basis, "f4"), tested)
     return _look_up(explained, residual, freedom, table)

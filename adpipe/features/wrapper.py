@@ -1,9 +1,12 @@
-"""Greedy forward selection with 1-NN (Shi et al., section 4.2), scored by leaving one training subject out."""
+"""The paper's wrapper: greedy forward selection with 1-NN (Shi et al., section 4.2), leaving one subject out."""
+
+from itertools import pairwise
 
 import numpy as np
 
 from adpipe.config.analysis import WrapperConfig
 from adpipe.jit import inline_kernel, kernel
+from adpipe.learning.evidence import strength
 
 _BLOCK = 64  # Candidates tried together, so that the inner loop vectorises.
 _FAR = np.float32(1e30)
@@ -31,21 +34,23 @@ def _nearest(block: np.ndarray, i: int, others: np.ndarray, squared: np.ndarray,
 
 
 @kernel
-def _try_each(blocks: np.ndarray, squared: np.ndarray, order: np.ndarray, negatives: int) -> np.ndarray:
-    """(2, candidates) balanced accuracy and balanced mean margin. Rows hold the negative group first."""
-    n = len(squared)
-    out = np.zeros((2, len(blocks), _BLOCK))
-    negative, positive = np.empty(_BLOCK, np.float32), np.empty(_BLOCK, np.float32)
+def _try_each(blocks: np.ndarray, squared: np.ndarray, order: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """(2, candidates) balanced accuracy and balanced mean margin. ``starts`` gives each group's first row."""
+    out, groups = np.zeros((2, len(blocks), _BLOCK)), len(starts) - 1
+    own, other, rival = np.empty(_BLOCK, np.float32), np.empty(_BLOCK, np.float32), np.empty(_BLOCK, np.float32)
     for b in range(len(blocks)):
-        for i in range(n):
-            _nearest(blocks[b], i, order[i, :negatives], squared, negative)
-            _nearest(blocks[b], i, order[i, negatives:], squared, positive)
-            own, other = (negative, positive) if i < negatives else (positive, negative)
-            weight = 0.5 / (negatives if i < negatives else n - negatives)
-            for c in range(_BLOCK):
-                hit, miss = np.sqrt(own[c]), np.sqrt(other[c])
-                out[0, b, c] += weight * (miss > hit)
-                out[1, b, c] += weight * (miss - hit) / (miss + hit + np.float32(1e-20))
+        for group in range(groups):
+            weight = 1 / groups / (starts[group + 1] - starts[group])
+            for i in range(starts[group], starts[group + 1]):
+                other[:] = _FAR
+                for g in range(groups):
+                    _nearest(blocks[b], i, order[i, starts[g] : starts[g + 1]], squared, own if g == group else rival)
+                    if g != group:
+                        np.minimum(other, rival, other)
+                for c in range(_BLOCK):
+                    hit, miss = np.sqrt(own[c]), np.sqrt(other[c])
+                    out[0, b, c] += weight * (miss > hit)
+                    out[1, b, c] += weight * (miss - hit) / (miss + hit + np.float32(1e-20))
     return out.reshape(2, -1)
 
 
@@ -54,15 +59,14 @@ class _Search:
 
     def __init__(self, X: np.ndarray, y: np.ndarray) -> None:
         self.X = X[np.argsort(y, kind="stable")].astype("f4")
-        self.negatives = int((~y).sum())
+        self.starts = np.r_[0, np.bincount(y).cumsum()]
         padded = np.pad(self.X, ((0, 0), (0, -X.shape[1] % _BLOCK)))
         self.blocks = np.ascontiguousarray(padded.reshape(len(X), -1, _BLOCK).transpose(1, 0, 2))
         self.squared = np.zeros((len(X), len(X)), "f4")
 
     def try_each(self) -> np.ndarray:
-        first, second = np.hsplit(self.squared, [self.negatives])
-        order = np.hstack([first.argsort(axis=1), second.argsort(axis=1) + self.negatives]).astype("u4")
-        return _try_each(self.blocks, self.squared, order, self.negatives)[:, : self.X.shape[1]]
+        ranks = [self.squared[:, start:stop].argsort(axis=1) + start for start, stop in pairwise(self.starts)]
+        return _try_each(self.blocks, self.squared, np.hstack(ranks).astype("u4"), self.starts)[:, : self.X.shape[1]]
 
     def add(self, column: int) -> None:
         self.squared += (self.X[:, column, None] - self.X[:, column]) ** 2
@@ -70,8 +74,7 @@ class _Search:
 
 def shortlist(X: np.ndarray, y: np.ndarray, count: int | None) -> np.ndarray:
     """The standardised columns whose group means lie furthest apart, best first."""
-    gap = np.abs(X[y].mean(axis=0) - X[~y].mean(axis=0))
-    return np.argsort(-gap, kind="stable")[:count]
+    return np.argsort(-strength(X, y), kind="stable")[:count]
 
 
 def forward_selection(X: np.ndarray, y: np.ndarray, config: WrapperConfig) -> np.ndarray:

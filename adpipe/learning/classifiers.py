@@ -1,14 +1,10 @@
 """The classifiers that work on selected features, by the names that settings and tables use."""
 
-from typing import Any
-
 import numpy as np
 from sklearn.neighbors import NeighborhoodComponentsAnalysis
 
-from adpipe.config.analysis import ClassifyConfig
 from adpipe.learning.itml import ITML
 from adpipe.learning.lmnn import LMNN, MultiMetricLMNN
-from adpipe.learning.mltps import MLTPS
 from adpipe.learning.mmc import MMC
 from adpipe.learning.neighbours import class_distances, ratio_scores
 from adpipe.learning.plml import PLML
@@ -24,28 +20,21 @@ RIVALS = {
 }
 
 
-def fit_learner(name: str, X: np.ndarray, y: np.ndarray, config: ClassifyConfig, seed: int) -> Any:
-    """Fit ML-TPS, or one of `RIVALS`, by name."""
-    learner = MLTPS(scaling=config.mltps_scaling) if name == "ml-tps" else RIVALS[name]()
-    if "random_state" in learner.get_params():
-        learner.set_params(random_state=seed)
-    return learner.fit(X, y)
-
-
 def neighbour_scores(X: np.ndarray, y: np.ndarray, queries: np.ndarray) -> np.ndarray:
     """Score ``queries`` by 1-NN, from -1 to 1. Above zero is the positive group."""
     return ratio_scores(class_distances(queries, X, y.astype(int)))
 
 
-def classifier_scores(
-    name: str, X: np.ndarray, y: np.ndarray, queries: np.ndarray, config: ClassifyConfig, seed: int
-) -> np.ndarray:
-    """Fit on ``X`` and score ``queries``: above zero is the positive group."""
+def classifier_scores(name: str, X: np.ndarray, y: np.ndarray, queries: np.ndarray, seed: int) -> np.ndarray:
+    """Fit on ``X`` and score ``queries``: as `OutOfFold` describes."""
     if name == "knn" or not X.any():  # With nothing but constants there is nothing to learn, and every score is 0.
         return neighbour_scores(X, y, queries)
     if name == "rbf-svm":
         return gaussian_svm_scores(X, y, queries, seed)
-    learner = fit_learner(name, X, y, config, seed)
+    learner = RIVALS[name]()
+    if "random_state" in learner.get_params():
+        learner.set_params(random_state=seed)
+    learner.fit(X, y)
     if hasattr(learner, "decision_function"):
         return learner.decision_function(queries)
     return neighbour_scores(learner.transform(X), y, learner.transform(queries))

@@ -32,6 +32,8 @@ class MLTPS(MetricTransformer):
         Give the columns equal variance, keep them in proportion, or weight them by their use to 1-NN.
     anchor_fraction : float
         The share of the samples that become anchors, up to 500.
+    voters : float
+        The neighbour rule that tuning serves: each class is the mean of this share of it, nearest first. 0 is 1-NN.
     random_state : int, RandomState or None
         Seeds the inner folds and k-medoids.
 
@@ -52,12 +54,14 @@ class MLTPS(MetricTransformer):
         progress: float | None = None,
         scaling: str = "auto",
         anchor_fraction: float = 0.3,
+        voters: float = 0.0,
         random_state: int | np.random.RandomState | None = 0,
     ) -> None:
         self.lam = lam
         self.progress = progress
         self.scaling = scaling
         self.anchor_fraction = anchor_fraction
+        self.voters = voters
         self.random_state = random_state
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> "MLTPS":
@@ -70,7 +74,7 @@ class MLTPS(MetricTransformer):
                 f"{MAX_SHORTER_SIDE:,}. Reduce the features first, for example with PCA."
             )
         rng = check_random_state(self.random_state)
-        search = Search(self.scaling, self.lam, self.progress, self.anchor_fraction)
+        search = Search(self.scaling, self.lam, self.progress, self.anchor_fraction, self.voters)
         rows = stratified_sample(codes, TUNING_SAMPLES, rng)
         with one_thread():
             self.scaling_, place, self.progress_ = search.best(table[rows], codes[rows], rng)
@@ -96,6 +100,7 @@ class MLTPS(MetricTransformer):
             "progress": (self.progress is None or within(self.progress, 1), "None or a number from 0 to 1"),
             "scaling": (self.scaling in ("auto", *SCALINGS), f"one of auto, {', '.join(SCALINGS)}"),
             "anchor_fraction": (within(self.anchor_fraction, 1), "a number from 0 to 1"),
+            "voters": (within(self.voters, 1), "a number from 0 to 1"),
         }
         wrong = [f"{key} must be {want}, not {getattr(self, key)!r}." for key, (ok, want) in rules.items() if not ok]
         if wrong:

@@ -11,6 +11,7 @@ from adpipe.learning.inner_folds import inner_folds, margins, soft_accuracy
 from adpipe.learning.mltps_problem import SplineProblem
 from adpipe.learning.pairs import squared_distances
 from adpipe.learning.relevance import column_scale
+from adpipe.learning.voting import local_mean_distances
 
 _FOLDS = 4
 _RELATIVE_LAMBDAS = np.array([3, 0.1, 3e-3, 1e-4])  # From all but linear to all but free.
@@ -28,6 +29,7 @@ class Search:
     lam: float | None
     progress: float | None
     anchor_fraction: float
+    voters: float = 0
 
     def lambdas(self, problem: SplineProblem) -> NDArray:
         """List the lambdas to try, scaled to the problem so that a place in the list means the same in any."""
@@ -37,7 +39,7 @@ class Search:
         return _PROGRESS if self.progress is None else np.array([self.progress])
 
     def best(self, X: NDArray, codes: NDArray, rng: RandomState) -> tuple[str, int, float]:
-        """The scaling, the place in ``lambdas`` and the progress under which 1-NN does best on held-out samples."""
+        """The scaling, the place in ``lambdas`` and the progress under which held-out samples do best."""
         folds = list(inner_folds(codes, _FOLDS, rng))
         if not folds or (self.scaling != "auto" and self.lam is not None and self.progress is not None):
             return "standard" if self.scaling == "auto" else self.scaling, 0, float(self.stops()[0])
@@ -61,7 +63,12 @@ class Search:
 
         def held_out(lam: float) -> NDArray:
             maps = problem.solve(lam, self.stops())
-            return margins(squared_distances(features[test] @ maps, features[train] @ maps), codes[test], codes[train])
+            queries, samples = features[test] @ maps, features[train] @ maps
+            if not self.voters:
+                return margins(squared_distances(queries, samples), codes[test], codes[train])
+            pairs = zip(queries, samples, strict=True)
+            squared = np.vstack([local_mean_distances(*pair, codes[train], self.voters) for pair in pairs])
+            return margins(squared, codes[test], np.arange(squared.shape[-1]))
 
         lambdas = self.lambdas(problem)
         if not problem.is_bending.any():  # Too few anchors to bend this many dimensions: lambda has no effect.

@@ -18,6 +18,11 @@ def outcome_columns(y: np.ndarray) -> np.ndarray:
     return (y[:, None] == np.unique(y)[:-1]).astype(float)
 
 
+def memberships(y: np.ndarray) -> np.ndarray:
+    """(subjects, groups) booleans. Of two groups, the first is the second column: columns follow ``y``'s values."""
+    return y[:, None] == np.arange(max(int(y.max(initial=0)) + 1, 2))
+
+
 def strata(y: np.ndarray, size: int) -> np.ndarray:
     """Give the groups or, for a number, bands of its ranks with at least ``size`` subjects in each."""
     if not is_number(y):

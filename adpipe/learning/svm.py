@@ -7,6 +7,7 @@ import sklearn
 from scipy.spatial.distance import cdist
 from sklearn.svm import SVC
 
+from adpipe.learning.outcomes import memberships
 from adpipe.learning.scores import merit
 from adpipe.learning.splits import repeated_splits
 
@@ -35,6 +36,9 @@ def _tuned_scores(
     With far more voxels than subjects, an SVM's intercept can send everyone to the larger group. So for a ``centred``
     kernel, a threshold midway between the groups' held-out scores competes with it.
     """
+    if y.dtype != bool:  # Each group against the rest.
+        kernels = list(kernels)
+        return np.transpose([_tuned_scores(kernels, each, costs, seed, centred=centred) for each in memberships(y).T])
     splits = repeated_splits(y, folds=min(3, y.sum(), (~y).sum()), repeats=1, seed=seed)
     best = -np.inf
     for (inner, across), cost in ((kernel, cost) for kernel in kernels for cost in costs):

@@ -38,6 +38,13 @@ class Target:
         """The size of each group, in the task's order."""
         return {group: int((self.labels(self.y) == group).sum()) for group in self.groups}
 
+    def sizes(self) -> dict[str, int]:
+        """Give the cells of a table of metrics that count the subjects."""
+        sides = (
+            dict(zip(("positives", "negatives"), self.counts.values(), strict=True)) if len(self.groups) == 2 else {}
+        )
+        return sides | {"subjects": len(self.y)}
+
     def labels(self, y: np.ndarray) -> np.ndarray:
         """Name the group of each true or predicted value. A number stands for itself."""
         if not self.groups:
@@ -51,6 +58,12 @@ class Target:
         if self.families is None:
             return repeated_splits(bands, folds=folds, repeats=repeats, seed=seed)
         return family_splits(bands, self.families, folds=folds, repeats=repeats, seed=seed)
+
+    def can_train_on(self, rows: np.ndarray) -> bool:
+        """Say whether these rows hold two subjects of each group, or four with a number that varies."""
+        if not self.groups:
+            return len(rows) >= 4 and bool(np.ptp(self.y[rows]))
+        return bool(np.bincount(self.y[rows], minlength=len(self.groups)).min() >= 2)
 
     def shuffled(self, blocks: np.ndarray, rng: np.random.Generator) -> "Target":
         """Permute the outcome within each block, such as a site. Families swap whole, with others of their size."""

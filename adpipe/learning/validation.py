@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, islice
+from itertools import chain, islice, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,6 +31,12 @@ class Fold(NamedTuple):
     test: np.ndarray
     prepared: Any = None
     """What was fitted to these training rows earlier, such as pools of patches."""
+    families: np.ndarray | None = None
+    """Of the ``train`` rows; see `Target.families`."""
+
+    @classmethod
+    def of(cls, target: Target, train: np.ndarray, test: np.ndarray, prepared: Any = None) -> "Fold":
+        return cls(train, target.y[train], test, prepared, None if target.families is None else target.families[train])
 
 
 class FoldResult(NamedTuple):
@@ -68,7 +74,7 @@ def cross_validate(
     ``prepared`` gives each fold's `Fold.prepared`, in order.
     """
     earlier = iter(prepared)
-    folds = [Fold(s.train, target.y[s.train], s.test, next(earlier, None)) for target, splits in runs for s in splits]
+    folds = [Fold.of(target, s.train, s.test, next(earlier, None)) for target, splits in runs for s in splits]
     size = max(1, min(_FOLDS_A_BATCH, _SUBJECTS_A_BATCH // len(runs[0][0].y), len(folds) // (2 * jobs)))
     batches = [folds[start : start + size] for start in range(0, len(folds), size)]
     results = chain.from_iterable(list(parallel_map(score_folds, batches, jobs=jobs, label=label)))
@@ -79,8 +85,8 @@ def predictions_table(results: Mapping[Key, OutOfFold], columns: Sequence[str], 
     """Tabulate every out-of-fold prediction. ``columns`` name the parts of a key."""
     parts = []
     for key, result in results.items():
-        repeats, rows = np.indices(result.score.shape).reshape(2, -1)
-        folds = np.empty(result.score.shape, int)
+        repeats, rows = np.indices(result.score.shape[:2]).reshape(2, -1)
+        folds = np.empty(result.score.shape[:2], int)
         for split in result.splits:
             folds[split.repeat, split.test] = split.fold
         table = {
@@ -90,8 +96,10 @@ def predictions_table(results: Mapping[Key, OutOfFold], columns: Sequence[str], 
             **dict(zip(columns, key, strict=True)),
             "diagnosis": target.labels(result.y[rows]),
             "predicted": target.labels(result.predicted.ravel()),
-            "score": result.score.ravel(),
+            "score": result.score.reshape(len(rows), -1).max(axis=1),
         }
+        if result.score.ndim == 3:
+            table |= {f"score_{group}": result.score[..., code].ravel() for code, group in enumerate(target.groups)}
         parts.append(pd.DataFrame(table))
     return pd.concat(parts, ignore_index=True)
 
@@ -105,3 +113,13 @@ def roc_table(results: Mapping[Key, OutOfFold], columns: Sequence[str]) -> pd.Da
         )
         for key, result in results.items()
     )
+
+
+def confusion_table(results: Mapping[Key, OutOfFold], columns: Sequence[str], target: Target) -> pd.DataFrame:
+    """Count the subjects of each true group who were given each label, as a mean over the repeats."""
+    rows = []
+    for key, result in results.items():
+        true, predicted = target.labels(result.y), target.labels(result.predicted)
+        for group, label in product(target.groups, repeat=2):
+            rows.append((*key, group, label, np.sum((true == group) & (predicted == label)) / len(predicted)))
+    return pd.DataFrame(rows, columns=[*columns, "diagnosis", "predicted", "subjects"])

@@ -48,16 +48,18 @@ def as_svg(draw: Callable[..., Figure], inputs: Sequence[Any], notes: Sequence[s
         return text.getvalue()
 
 
-def draw_intervals(rows: Sequence[Row]) -> Figure:
-    """Plot balanced accuracies, each with a ``heading``, a ``label`` and a ``role``: headline, baseline or other."""
-    figure = Figure((WIDTH_INCHES, 0.3 * len(rows) + 0.1))
-    axes = figure.add_axes(
-        (0.42, 0, 0.42, 1), xlabel="Balanced accuracy, with its 95% interval; the dashed line is chance"
+def draw_intervals(rows: Sequence[Row], chance: float = 0.5, metric: str = "balanced_accuracy") -> Figure:
+    """Plot a metric of rows, each with a ``heading``, a ``label`` and a ``role``: headline, baseline or other."""
+    figure, title = (
+        Figure((WIDTH_INCHES, 0.3 * len(rows) + 0.1)),
+        "Correlation" if metric == "r" else "Balanced accuracy",
     )
-    lowest = np.floor(10 * min(0.4, *(row["balanced_accuracy_low"] for row in rows))) / 10
+    axes = figure.add_axes((0.42, 0, 0.42, 1), xlabel=f"{title}, with its 95% interval; the dashed line is chance")
+    lowest = np.floor(10 * min(chance - 0.1, *(row[f"{metric}_low"] for row in rows))) / 10
     axes.set(xlim=(lowest, 1), ylim=(len(rows) - 0.5, -0.5), yticks=[])
-    axes.xaxis.set_major_formatter(PercentFormatter(1, 0))
-    axes.axvline(0.5, color=GREY, linestyle="--", linewidth=1)
+    if metric != "r":
+        axes.xaxis.set_major_formatter(PercentFormatter(1, 0))
+    axes.axvline(chance, color=GREY, linestyle="--", linewidth=1)
     beside: dict[str, Any] = {"transform": axes.get_yaxis_transform(), "va": "center"}
     for heading, group in groupby(enumerate(rows), lambda item: item[1]["heading"]):
         members = list(group)
@@ -69,10 +71,11 @@ def draw_intervals(rows: Sequence[Row]) -> Figure:
                 "color": colour,
                 "weight": "bold" if row["role"] == "headline" else "normal",
             }
-            low, value, high = (row[f"balanced_accuracy{end}"] for end in ("_low", "", "_high"))
+            low, value, high = (row[metric + end] for end in ("_low", "", "_high"))
             axes.plot([low, value, high], [place] * 3, "o-", markevery=[1], color=colour, clip_on=False)
             axes.text(-0.03, place, row["label"], ha="right", **font)
-            axes.text(1.04, place, f"{words.percent(value)} ({100 * low:.0f} to {100 * high:.0f})", **font)
+            share = f"{words.percent(value)} ({100 * low:.0f} to {100 * high:.0f})"
+            axes.text(1.04, place, f"{value:.2f} ({low:.2f} to {high:.2f})" if metric == "r" else share, **font)
     return figure
 
 
@@ -107,6 +110,25 @@ def draw_roc(panels: Panels) -> Figure:
     panels = [(title, [(label, [(0, 0), *points]) for label, points in (chance, *curves)]) for title, curves in panels]
     labels = {"xlabel": "False-positive rate", "ylabel": "Sensitivity"}
     return _draw_panels(panels, aspect=1, own_keys=True, xlim=(0, 1), ylim=(0, 1), **labels)
+
+
+def draw_calibration(panels: Panels) -> Figure:
+    """Plot how often a group was the true one, given as (probability, share) points."""
+    panels = [(title, [("Perfect", [(0, 0), (1, 1)]), *curves]) for title, curves in panels]
+    labels = {"xlabel": "Probability given", "ylabel": "Share in the group"}
+    figure = _draw_panels(panels, aspect=1, own_keys=True, xlim=(0, 1), ylim=(0, 1), **labels)
+    for line in (line for axes in figure.axes for line in axes.lines[1:]):
+        line.set_marker("o")
+    return figure
+
+
+def draw_agreement(points: Sequence[Sequence[float]], name: str) -> Figure:
+    """Plot each subject's (true, predicted) number, and the line on which they would agree."""
+    figure, name = Figure((WIDTH_INCHES / 2.6, WIDTH_INCHES / 2.6)), words.shortened(name, 30)
+    axes, ends = figure.add_subplot(xlabel=f"True {name}", ylabel=f"Predicted {name}"), [np.min(points), np.max(points)]
+    axes.plot(ends, ends, color=GREY, linestyle=":")
+    axes.plot(*np.transpose(points), "o", color=BLUE, alpha=0.6, markeredgewidth=0)
+    return figure
 
 
 def draw_errors(panels: Panels) -> Figure:

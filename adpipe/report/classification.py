@@ -4,16 +4,23 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from adpipe.analyses.results import Classification
+from adpipe.analyses.results import BASELINES, LEADING, Classification
 from adpipe.config.analysis import sources_of
+from adpipe.datasets.tasks import Task
 from adpipe.report import words
 from adpipe.report.patch_pictures import VOXEL_MM
 from adpipe.report.site import Site, read_rows
 from adpipe.report.words import Panels, Row, where
 from adpipe.study.digests import file_digest
+from adpipe.study.files import read_table
 
 _CURVES = ("ml-tps", "knn", "logistic", "rbf-svm", "voxel-svm")  # Shape has no voxel SVM: last, it shifts no colour.
+_BASELINE_LABELS = dict(zip(BASELINES, ("covariates alone", "hippocampi + covariates"), strict=True))
 _BEST_OF_POOL = 6  # One row of tiles.
+
+
+def _is_model(row: Row, headline: Row) -> bool:
+    return row["classifier"] == headline["classifier"] and row["features"] not in BASELINES
 
 
 def _interval_rows(metrics: list[Row], headline: Row) -> list[Row]:
@@ -22,32 +29,32 @@ def _interval_rows(metrics: list[Row], headline: Row) -> list[Row]:
         | {
             "heading": words.capital(words.features(row["features"])),
             "label": words.capital(words.name(row["classifier"])),
-            "role": "headline" if row is headline else "other" if row["classifier"] == "ml-tps" else "baseline",
+            "role": "headline" if row is headline else "other" if _is_model(row, headline) else "baseline",
         }
         for row in metrics
     ]
 
 
 def _roc_panels(metrics: list[Row], roc: list[Row]) -> Panels:
-    """A panel for each feature set: ML-TPS, its plainest rivals, and the covariates."""
+    """A panel for each feature set: ML-TPS, its plainest rivals, and the baselines."""
 
     def curve(row: Row) -> tuple[str, list[tuple[float, float]]]:
         points = where(roc, {key: row[key] for key in ("features", "classifier", "protocol")})
-        label = words.features("covariates") if row["features"] == "covariates" else words.name(row["classifier"])
+        label = _BASELINE_LABELS.get(row["features"]) or words.name(row["classifier"])
         return f"{words.capital(label)}, AUC {row['auc']:.2f}", [
             (point["false_positive_rate"], point["sensitivity"]) for point in points
         ]
 
     def shown(features: str) -> list[Row]:
-        rows = where(metrics, features=features) + where(metrics, features="covariates")
+        rows = where(metrics, features=features) + [row for row in metrics if row["features"] in BASELINES]
         return [row for name in _CURVES for row in where(rows, classifier=name)]
 
-    sets = dict.fromkeys(row["features"] for row in metrics if row["features"] != "covariates")
+    sets = dict.fromkeys(row["features"] for row in metrics if row["features"] not in BASELINES)
     return [(words.capital(words.features(name)), list(map(curve, shown(name)))) for name in sets]
 
 
 def _patch_figure(site: Site, folder: Path, patches: list[Row]) -> dict[str, str | None]:
-    placed = [patch for patch in patches if patch["region"]]
+    placed = [patch for patch in patches if patch["width"]]
     return (
         {"patches": site.figure(f"figures/{folder.name}_patches", "patch_pictures:draw_patches", placed)}
         if placed
@@ -55,17 +62,27 @@ def _patch_figure(site: Site, folder: Path, patches: list[Row]) -> dict[str, str
     )
 
 
-def _figures(site: Site, folder: Path, metrics: list[Row], headline: Row) -> dict[str, str | None]:
+def _agreement(folder: Path, headline: Row) -> list[list[float]]:
+    """Each subject's true number, and their mean out-of-fold prediction."""
+    table, keys = read_table(folder / "predictions.tsv"), ["features", "classifier", "protocol"]
+    table = table[(table[keys] == [headline[key] for key in keys]).all(axis=1)].astype({"diagnosis": float})
+    return table.groupby("subject")[["diagnosis", "score"]].mean().to_numpy().tolist()
+
+
+def _figures(site: Site, folder: Path, task: Task, metrics: list[Row], headline: Row) -> dict[str, str | None]:
     prefix, shown = f"figures/{folder.name}", where(metrics, protocol=headline["protocol"])
     notes = [words.OPTIMISTIC] * (headline["protocol"] == "published")
-    figures = {
-        "accuracy": site.figure(
-            f"{prefix}_accuracy", "charts:draw_intervals", _interval_rows(shown, headline), notes=notes
-        ),
-        "roc": site.figure(
-            f"{prefix}_roc", "charts:draw_roc", _roc_panels(shown, read_rows(folder / "roc.tsv")), notes=notes
-        ),
-    }
+    scale = (1 / len(task.groups), "balanced_accuracy") if task.groups else (0, "r")
+    rows = _interval_rows(shown, headline)
+    figures = {"accuracy": site.figure(f"{prefix}_accuracy", "charts:draw_intervals", rows, *scale, notes=notes)}
+    if task.groups:
+        panels = _roc_panels(shown, read_rows(folder / "roc.tsv"))
+        figures["roc"] = site.figure(f"{prefix}_roc", "charts:draw_roc", panels, notes=notes)
+    else:
+        points = _agreement(folder, headline)
+        figures["agreement"] = site.figure(
+            f"{prefix}_agreement", "charts:draw_agreement", points, task.column, notes=notes
+        )
     features = headline["features"]
     maps = {source: folder / f"selection_frequency_{features}_{source}.nii.gz" for source in sources_of(features)}
     if maps := {source: path for source, path in maps.items() if path.exists()}:
@@ -78,6 +95,7 @@ def classification_view(site: Site, folder: Path) -> dict[str, Any]:
     summary, metrics = Classification.read(folder), read_rows(folder / "metrics.tsv")
     [headline] = where(metrics, summary.headline)
     patches = where(read_rows(folder / "selected_patches.tsv"), features=headline["features"])
+    shown = patches[:LEADING] if len({patch.get("weight") for patch in patches}) > 1 else patches
 
     def optional(name: str) -> list[Row]:
         return read_rows(folder / name) if name in summary.files else []
@@ -88,11 +106,13 @@ def classification_view(site: Site, folder: Path) -> dict[str, Any]:
         "best": headline,
         "counts": Counter(summary.subjects.values()),
         "comparisons": read_rows(folder / "comparisons.tsv"),
-        "patches": [patch | {"width_mm": patch["width"] and patch["width"] * VOXEL_MM} for patch in patches],
+        "patches": [patch | {"width_mm": patch["width"] and patch["width"] * VOXEL_MM} for patch in shown],
+        "selected": len(patches),
+        "confusion": where(optional("confusion.tsv"), summary.headline),
         "regions": where(read_rows(folder / "selection_frequency.tsv"), features=headline["features"]),
         "sites": where(optional("site_metrics.tsv"), features=headline["features"], classifier=headline["classifier"]),
         "paper": optional("shi_tables.tsv"),
-        "figures": _figures(site, folder, metrics, headline) | _patch_figure(site, folder, patches),
+        "figures": _figures(site, folder, summary.task, metrics, headline) | _patch_figure(site, folder, shown),
     }
 
 

@@ -1,42 +1,76 @@
-"""A page for each person whom a model was applied to."""
+"""A page for each person whom a model was applied to, and the view of its external validation."""
 
 from collections import defaultdict
 from typing import Any
 
 import numpy as np
 
-from adpipe.analyses.results import AppliedModel
+from adpipe.analyses.predictions import TABLES
+from adpipe.analyses.results import LEADING, AppliedModel
 from adpipe.datasets.records import file_label
+from adpipe.report import words
 from adpipe.report.site import Site, read_rows
-from adpipe.report.words import Row
+from adpipe.report.words import Panels, Row, where
 
 _MAPPED_DRIVERS = 6  # More boxes would hide the brain.
 
 
 def _write_page(site: Site, person: Row, drivers: list[Row], model: AppliedModel) -> str:
-    name, groups = f"predictions/sub-{file_label(person['subject'])}", [model.positive, model.negative]
+    name, groups = f"predictions/sub-{file_label(person['subject'])}", list(model.groups)
     classifier = model.classifiers[person["features"]]
     held_out = [np.array(classifier.positive_probabilities), np.array(classifier.negative_probabilities)]
-    drivers = [driver | {"order": order} for order, driver in enumerate(drivers, 1)]
-    placed = [driver for driver in drivers if driver["region"] and driver["contribution"]][:_MAPPED_DRIVERS]
-    figures = {
-        "standing": site.figure(
-            f"{name}_standing", "prediction_pictures:draw_standing", person["score"], groups, held_out
-        )
-    }
+    drivers = [driver | {"order": order} for order, driver in enumerate(drivers[:LEADING], 1)]
+    placed = [driver for driver in drivers if driver["width"] and driver["contribution"]][:_MAPPED_DRIVERS]
+    figures, sides = {}, ["a higher value", "a lower value"]
+    if len(groups) == 2:
+        draw, sides = "prediction_pictures:draw_standing", groups
+        figures["standing"] = site.figure(f"{name}_standing", draw, person["score"], groups, held_out)
+    elif groups:  # Contributions are to the nearest group, which a prevalence may keep from being the one predicted.
+        shares = dict(zip(groups, model.prevalence or [1] * len(groups), strict=True))
+        sides = [max(groups, key=lambda group: person[f"probability_{group}"] / shares[group]), "another group"]
     if placed:
-        figures["drivers"] = site.figure(f"{name}_drivers", "prediction_pictures:draw_drivers", placed, groups)
+        figures["drivers"] = site.figure(f"{name}_drivers", "prediction_pictures:draw_drivers", placed, sides)
     return site.page(
         "prediction.html",
         site.study.report_dir / f"{name}.html",
         person=person,
         model=model,
         validation=classifier.validation,
-        above=[float(np.mean(group < person["score"])) for group in held_out],
+        above=[float(np.mean(group < person["score"])) for group in held_out if len(group)],
+        sides=sides,
         drivers=drivers,
         figures=figures,
         subject_page=site.address(site.study.subject_page(person["subject"])),
     )
+
+
+def _validation(site: Site, model: AppliedModel, people: list[Row]) -> dict[str, Any] | None:
+    """Gather the external validation, if there is one."""
+    found = {name: read_rows(path) if (path := site.study.root / name).exists() else [] for name in TABLES[2:]}
+    if not (metrics := found["metrics.tsv"]):
+        return None
+
+    def panel(row: Row, curves: dict[str, list[Row]], x: str, y: str) -> Panels:
+        lines = [(label, [(point[x], point[y]) for point in points]) for label, points in curves.items() if points]
+        return [(words.capital(words.features(row["features"])), lines)] if lines else []
+
+    roc: list = []
+    calibration: list = []
+    for row in metrics if found["roc.tsv"] else ():
+        curve, bins = (where(found[name], features=row["features"]) for name in ("roc.tsv", "calibration.tsv"))
+        roc += panel(row, {f"AUC {words.number(row['auc'])}": curve}, "false_positive_rate", "sensitivity")
+        groups = {words.shortened(group, 30): where(bins, group=group) for group in model.groups}
+        calibration += panel(row, groups, "probability", "observed")
+    figures = {}
+    if roc:
+        figures["roc"] = site.figure("figures/external_roc", "charts:draw_roc", roc)
+        figures["calibration"] = site.figure("figures/external_calibration", "charts:draw_calibration", calibration)
+    known = [person for person in people if person["score"] is not None and person["diagnosis"] is not None]
+    if not model.groups:
+        points = [(float(person["diagnosis"]), person["score"]) for person in known if not person["in_training"]]
+        figures["agreement"] = site.figure("figures/external_agreement", "charts:draw_agreement", points, model.column)
+    trained = sum(bool(person["in_training"]) for person in known)
+    return {"metrics": metrics, "confusion": found["confusion.tsv"], "figures": figures, "trained": trained}
 
 
 def write_prediction_pages(site: Site, present: set[str]) -> dict[str, Any]:
@@ -48,4 +82,9 @@ def write_prediction_pages(site: Site, present: set[str]) -> dict[str, Any]:
     for person in people:
         has_page = person["score"] is not None and person["subject"] in present
         person["page"] = _write_page(site, person, drivers[person["subject"]], model) if has_page else None
-    return {"model": model, "people": people}
+    return {
+        "model": model,
+        "people": people,
+        "validation": _validation(site, model, people),
+        "files": site.links(root, TABLES),
+    }

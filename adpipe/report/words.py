@@ -27,6 +27,7 @@ _NAMES = {
     "patch-svm": "patch SVM",
     "mm-lmnn": "multi-metric LMNN",
     "logistic": "logistic regression",
+    "ridge": "ridge regression",
     "random-forest": "random forest",
     "svm-linear": "linear SVM",
     "svm-rbf": "radial SVM",
@@ -39,7 +40,15 @@ _NAMES = {
     **{code: code.upper() for code in ("nca", "itml", "lmnn", "plml", "mmc", "lda", "pca", "mds", "30-nn", "60-nn")},
     **{f"{kind}_{side}": f"{side} {kind}" for kind in ("hippocampus", "amygdala") for side in ("left", "right")},
 }
-_COVARIATES = {"tiv_ml": "head size", "interval_years": "scan interval", "quality": "scan quality"}
+_COVARIATES = {
+    "tiv_ml": "head size",
+    "interval_years": "scan interval",
+    "quality": "scan quality",
+    "tiv_method": "skull stripping",
+    "mask_source": "the source of the brain mask",
+    "voxel_mm": "voxel size",
+    "field_strength": "field strength",
+}
 
 
 def name(code: str) -> str:
@@ -54,10 +63,20 @@ def region(code: str) -> str:
     )
 
 
+def _source(code: str) -> str:
+    """The title of a feature, of its sums over the atlas, or of a table of regions."""
+    feature = FEATURES.get(code.removesuffix("_regions"))
+    if not feature:
+        return code.replace("_", " ")
+    return feature.title if code == feature.name else f"regional {feature.title}"
+
+
 def features(feature_set: str) -> str:
     if feature_set == "covariates":
         return "covariates alone"
-    return " + ".join(FEATURES[source].title for source in sources_of(feature_set))
+    if feature_set == "hippocampus":
+        return "hippocampal size + covariates"
+    return " + ".join(map(_source, sources_of(feature_set)))
 
 
 def measure(code: str, kind: str) -> str:

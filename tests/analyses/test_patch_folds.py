@@ -1,3 +1,4 @@
+from dataclasses import replace
 from typing import get_args
 
 import numpy as np
@@ -6,7 +7,7 @@ from map_cohorts import LEFT_HIPPOCAMPUS_MM, balanced_accuracies, measurements, 
 from nibabel.affines import apply_affine
 from numpy.testing import assert_array_equal
 
-from adpipe.analyses.patch_folds import COVARIATES_ALONE, score_fold
+from adpipe.analyses.patch_folds import score_fold
 from adpipe.atlases.template import MAP_GRID
 from adpipe.config.analysis import Classifier
 from adpipe.config.loading import load_config
@@ -51,7 +52,7 @@ def test_groups_that_differ_only_by_site_score_chance_once_harmonised(noise, blo
     data = measurements({"gm": rows}, site=np.where(in_a, "a", "b"))
     assert min(balanced_accuracies(data, TRUTH, settings("features.confounds.remove=false")).values()) > 0.75
     scores = balanced_accuracies(data, TRUTH, settings("validation.repeats=2"))
-    assert scores.pop(COVARIATES_ALONE) > 0.85
+    assert scores.pop(("covariates", "logistic")) > 0.85
     assert max(scores.values()) <= 0.58
 
 
@@ -101,3 +102,34 @@ def test_changing_test_subjects_changes_nothing_that_was_fitted(noise, blob):
 def test_a_class_of_three_gives_a_result(noise, scale):
     data = measurements({"gm": scale * noise[:9]}, age=np.arange(9.0) % 4, site=list("aaaaaaaab"))
     assert np.isfinite(list(balanced_accuracies(data, np.arange(9) < 3, settings(EVERY_CLASSIFIER)).values())).all()
+
+
+OUTCOMES = {"three groups": np.arange(217) % 3, "a number": np.random.default_rng(0).normal(size=217)}
+
+
+@pytest.mark.parametrize("kind", OUTCOMES)
+def test_other_outcomes_score_chance_on_noise(noise, kind):
+    for key, score in balanced_accuracies(measurements({"gm": noise}), OUTCOMES[kind], settings()).items():
+        assert score < (0.15 if kind == "a number" else 0.42), key
+
+
+@pytest.mark.parametrize(
+    ("kind", "criterion"), [("three groups", "smooth"), ("three groups", "1-nn"), ("a number", "smooth")]
+)
+def test_changing_test_subjects_changes_no_fit_to_other_outcomes(noise, blob, kind, criterion):
+    y, age, found = OUTCOMES[kind][:60], np.random.default_rng(1).normal(70, 5, 60), []
+    rows, fold = noise[:60] - (3 * blob * y[:, None]).astype("f4"), Fold(np.arange(20, 60), y[20:], np.arange(20))
+    config = settings(f"classify.wrapper.criterion={criterion}")
+    for _ in range(2):
+        data = replace(measurements({"gm": rows}, age=age), hippocampus=rows[:, 0].astype(float))
+        found.append(score_fold(data, fold, next(select(data, [fold], config)), config).scores)
+        rows[1:20], age[1:20] = 3 * rows[19:0:-1], 2 * age[19:0:-1]
+    for key, scores in found[0].items():
+        assert np.all(scores[0] == found[1][key][0]) and (scores[1:] != found[1][key][1:]).any(), key
+
+
+def test_a_way_of_making_maps_that_leans_to_one_group_is_removed(noise):
+    stripped = TRUTH ^ (np.arange(217) % 6 == 0)
+    data = measurements({"gm": noise + np.float32(0.05) * stripped[:, None]}, tiv_method=np.where(stripped, "a", "b"))
+    scores = balanced_accuracies(data, TRUTH, settings())
+    assert scores.pop(("covariates", "logistic")) > 0.8 and max(scores.values()) <= 0.58

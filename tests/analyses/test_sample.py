@@ -4,10 +4,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from adpipe.analyses.sample import choose_target, mixed_origins
+from adpipe.analyses.provenance import acquisition_warnings, mixed_origins
+from adpipe.analyses.sample import choose_target
 from adpipe.config import Config
+from adpipe.config.analysis import ConfoundsConfig
 from adpipe.datasets.tasks import Task
 from adpipe.errors import InputError
+from adpipe.learning.target import Target
 
 
 def choose(rows, min_group=1, missing=()):
@@ -53,3 +56,20 @@ def test_the_family_column_links_relatives_and_not_those_without_one():
     table = table.assign(status="ok", reason=None)
     target, _ = choose_target(table, Task("mmse", column="mmse"), Config(), min_group=1, missing={})
     assert target.families.tolist() == [0, 1, 0, 2, 3]
+
+
+@pytest.mark.parametrize("y", [np.arange(30) < 15, np.arange(30) // 15 + np.arange(30) // 25, np.arange(30.0)])
+@pytest.mark.parametrize(
+    ("column", "values"), [("tiv_method", ("skull", "template scaling")), ("field_strength", (1.5, 3.0))]
+)
+def test_a_way_of_making_maps_is_refused_only_where_it_follows_the_outcome(y, column, values):
+    groups = {"b": ("AD", "CN"), "i": ("AD", "MCI", "CN"), "f": ()}[y.dtype.kind]
+    task = Task("task", *groups[:1], *groups[-1:], groups[1:-1])
+
+    def check(first):
+        table = pd.DataFrame({column: np.where(first, *values)})
+        return acquisition_warnings(task, Target([], y, groups), table, ConfoundsConfig())
+
+    assert "removed as a confound" in check(np.arange(30) % 3 == 0)[0] and not check(np.ones(30, bool))
+    with pytest.raises(InputError, match=f"{column}: .* follows the outcome"):
+        check(np.arange(30) < 15)

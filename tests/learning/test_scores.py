@@ -3,7 +3,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import special, stats
 from scipy.spatial.distance import cdist
 from sklearn import metrics as reference
 
@@ -66,3 +66,28 @@ def test_comparison_finds_a_real_gap_and_no_gap_between_twins():
 def test_area_under_the_mean_roc_is_the_auc():
     result, rates = stable(np.random.default_rng(0).normal(size=60) + TRUTH, 2), np.linspace(0, 1, 2001)
     assert np.trapezoid(mean_roc(result, rates), rates) == pytest.approx(summarise(result)["auc"], abs=1e-3)
+
+
+def test_several_groups_and_a_number_match_scikit_learn():
+    rng, y = np.random.default_rng(0), np.arange(70) % 7 % 3
+    score = special.softmax(rng.normal(size=(70, 3)) + np.eye(3)[y], axis=1)
+    expected = (
+        reference.balanced_accuracy_score(y, score.argmax(axis=1)),
+        reference.roc_auc_score(y, score, multi_class="ovr"),
+    )
+    assert metrics(y, score)[3:] == pytest.approx(expected)
+    true, predicted = y + score[:, 0], y + score[:, 1]
+    expected = (
+        stats.pearsonr(true, predicted)[0],
+        reference.r2_score(true, predicted),
+        reference.mean_absolute_error(true, predicted),
+    )
+    assert metrics(true, predicted) == pytest.approx(expected)
+
+
+def test_a_numbers_intervals_cover_the_truth():
+    rng, truth, covered = np.random.default_rng(0), {"r": 0.6, "r2": 0.36, "mae": 0.8 * np.sqrt(2 / np.pi)}, []
+    for signal, noise in rng.normal(size=(400, 2, 80)):
+        summary = summarise(OutOfFold(0.6 * signal + 0.8 * noise, 0.6 * signal[None], []))
+        covered.append([summary[f"{name}_low"] < value < summary[f"{name}_high"] for name, value in truth.items()])
+    assert np.mean(covered, axis=0) == pytest.approx([0.95] * 3, abs=0.035)

@@ -25,7 +25,7 @@ def summary(study):
 
 def test_metrics_have_one_row_a_key_and_follow_from_the_predictions(trained):
     metrics = table(trained, "metrics").set_index(KEY)
-    assert metrics.index.is_unique and len(metrics) == 10
+    assert metrics.index.is_unique and len(metrics) == 11
     assert metrics.loc[("joint", "ml-tps", "nested"), "balanced_accuracy"] > 0.9
     for key, rows in table(trained, "predictions").groupby(KEY):
         assert len(rows) == 48 and "007" in set(rows["subject"])
@@ -48,7 +48,9 @@ def test_the_feature_table_has_every_subject_and_patch(trained):
     assert len(features) == 24 and set(patches["patch"]) < set(features.columns)
     means = features.groupby("diagnosis")[["gm_0001", "left_hippocampus_gm_in_atlas_ml"]].mean()
     assert (means.loc["AD"] < 0.9 * means.loc["CN"]).all()
-    assert set(patches["patch"][patches["selected"]]) == set(table(trained, "selected_patches")["patch"])
+    selected = table(trained, "selected_patches")
+    assert set(patches["patch"][patches["selected"]]) == set(selected.dropna(subset="width")["patch"])
+    assert "left hippocampus" in set(selected.query("map == 'gm_regions'")["region"])
 
 
 def test_nothing_is_redone_until_an_input_changes(study, edit, settings, monkeypatch):
@@ -84,7 +86,8 @@ def test_without_follow_ups_gm_alone_is_classified_and_a_defining_age_is_named(s
     edit(dm=people["dm"][:2], age=np.arange(24) + 20 + 40 * (people["diagnosis"][:24] == "AD"))
     classify(study.root, **settings("validation.repeats=1", "validation.protocol=published"), jobs=1)
     metrics = table(study, "metrics")
-    assert set(metrics["features"]) == {"gm", "covariates"} and set(metrics["protocol"]) == {"published"}
+    assert set(metrics["features"]) == {"gm", "covariates", "hippocampus"}
+    assert set(metrics["protocol"]) == {"published"}
     assert not summary(study)["left_out"] and not list(study.task_dir(TASK).glob("*joint*"))
     for words in ("age all but defines the groups", "optimistic"):
         assert any(words in warning for warning in summary(study)["warnings"])

@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from adpipe import load_config, predict
-from adpipe.analyses.measurements import read_feature
+from adpipe.analyses.predict import read_person
 from adpipe.errors import InputError
 from adpipe.features.model_file import load_model, save_model
 from adpipe.geometry.files import load_volume, save_volume
@@ -62,9 +62,9 @@ def test_the_planted_loss_drives_a_patients_prediction(predictions):
 def test_a_model_reads_its_training_subjects_as_training_did_and_reloads_exactly(trained, model, settings, tmp_path):
     saved, inventory = load_model(model), Inventory(trained)
     table, subjects = inventory.table.set_index("subject"), inventory.subjects.values()
-    rows = {name: np.array([read_feature(each, name, load_config())[0] for each in subjects]) for name in ("gm", "dm")}
     for classifier in saved.classifiers:
-        assert_allclose(classifier.read(rows, table), classifier.samples, atol=1e-12)
+        rows = [read_person(saved, classifier, each, table.loc[[each.id]], load_config())[0] for each in subjects]
+        assert_allclose(np.vstack(rows), classifier.samples, atol=1e-9)
     save_model(saved, tmp_path / "again")
     assert (tmp_path / "again").read_bytes() == model.read_bytes()
 
@@ -77,9 +77,9 @@ def test_a_study_with_results_is_not_overwritten(trained, model, settings):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda document: document.update(format_version=2, future=1), "format 2, newer"),
+        (lambda document: document.update(format_version=3, future=1), "format 3, newer"),
         (lambda document: document.pop("training"), "training: Field required"),
-        (lambda document: document["classifiers"][0]["positive"].pop(), "damaged"),
+        (lambda document: document["classifiers"][0]["outcomes"].pop(), "damaged"),
         (lambda document: document["classifiers"][0].update(features="pet"), "wrong inputs"),
         (lambda document: document["classifiers"][0]["samples"]["values"].__setitem__(0, np.nan), "not finite"),
     ],

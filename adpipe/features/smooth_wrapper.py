@@ -1,0 +1,58 @@
+"""The default wrapper: forward selection by a smooth criterion, averaged with the selection of the strongest columns.
+
+Where groups overlap, the hits of one nearest neighbour are mostly luck, and a search for more of them finds noise.
+Here every other subject votes through a wide Gaussian kernel, and the criterion is the leave-one-out log-probability
+of each subject's own group.
+"""
+
+import numpy as np
+
+from adpipe.config.analysis import WrapperConfig
+from adpipe.learning.evidence import chance_of_leading, strength
+from adpipe.learning.outcomes import memberships
+
+_KERNEL_VARIANCE = 10.0  # Of one step, in a standardised column. In simulations, 10 to 30 do alike and 3 overfits.
+_CLIP_SD = 3.0
+_LABEL_NOISE = 0.02  # Added to each probability, so that one wrong diagnosis cannot steer the search.
+_FORWARD_SHARE = 0.25  # Enough to bring in a second place or a subtype; more costs accuracy where groups overlap.
+_KEPT_WEIGHT = 0.95
+
+
+def forward_steps(X: np.ndarray, y: np.ndarray, steps: int, families: np.ndarray | None = None) -> np.ndarray:
+    """Give the column that each step adds. One that is added again narrows the kernel along it.
+
+    A step multiplies the kernel by exp(-(a - b)^2 / 2). Of that, exp(-a^2 / 2) cancels between the groups, and exp(ab)
+    is within 7% of three terms of its series, so one matrix product tries every column.
+    """
+    Z = (np.clip(X, -_CLIP_SD, _CLIP_SD) / np.sqrt(_KERNEL_VARIANCE)).astype("f4")
+    terms = np.tile(np.exp(-(Z**2) / 2), 3) * np.hstack([np.ones_like(Z), Z, Z**2 / 2])
+    families, groups = np.arange(len(y)) if families is None else families, memberships(y).T
+    kernel = (families[:, None] != families).astype("f4")
+    for member in groups:  # Each group's voters weigh 1 together, whoever is left out.
+        kernel[:, member] /= np.maximum(kernel[:, member].sum(axis=1, keepdims=True), 1)
+    balance, by_group = (1 / groups.sum(axis=1) @ groups).astype("f4"), [terms[member] for member in groups]
+    chosen = []
+    for _ in range(steps):
+        own, total = np.empty_like(Z), np.full_like(Z, 1e-30)
+        for member, theirs in zip(groups, by_group, strict=True):
+            constant, linear, square = np.hsplit(kernel[:, member] @ theirs, 3)
+            votes = constant + Z * (linear + Z * square)
+            own[member] = votes[member]
+            total += votes
+        chosen.append(int(np.argmax(balance @ np.log(own / total + np.float32(_LABEL_NOISE)))))
+        kernel *= np.exp(-((Z[:, chosen[-1], None] - Z[:, chosen[-1]]) ** 2) / 2)
+        kernel /= kernel.max(axis=1, keepdims=True) + np.float32(1e-30)
+    return np.array(chosen)
+
+
+def smooth_selection(
+    X: np.ndarray, y: np.ndarray, config: WrapperConfig, families: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Give the chosen columns of the standardised training table and their weights, the heaviest first."""
+    steps = -(-min(config.max_patches, X.shape[1]) // 3)
+    forward = np.bincount(forward_steps(X, y, steps, families), minlength=X.shape[1]) / steps
+    weights = _FORWARD_SHARE * forward + (1 - _FORWARD_SHARE) * chance_of_leading(strength(X, y), steps)
+    order = np.argsort(-weights, kind="stable")
+    enough = int(np.searchsorted(weights[order].cumsum(), _KEPT_WEIGHT)) + 1
+    kept = order[: min(max(enough, config.min_patches), config.max_patches)]
+    return kept, weights[kept]
