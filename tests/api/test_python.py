@@ -81,7 +81,7 @@ def test_a_new_map_is_one_step(manifest, tmp_path, monkeypatch):
 def test_the_demos_atrophy_is_found_by_ants_from_a_script_without_a_main_guard(tmp_path, monkeypatch):
     monkeypatch.setattr(demo, "PEOPLE_PER_GROUP", 1)
     manifest = demo.simulate_into(StudyFolder(tmp_path / "demo"), seed=0, jobs=1)
-    assert read_table(manifest)["diagnosis"].tolist() == ["atrophy", "atrophy", "CN", "CN"]
+    assert read_table(manifest)["diagnosis"].tolist() == ["atrophy"] * 3 + ["CN"] * 3
     call = f"adpipe.preprocess({str(manifest)!r}, {str(tmp_path / 'demo')!r}, participants='sim01', jobs=1)"
     (tmp_path / "script.py").write_text(f"import adpipe\nprint('started')\n{call}\n")
     done = subprocess.run([sys.executable, tmp_path / "script.py"], capture_output=True, text=True, check=True)
