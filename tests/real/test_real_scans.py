@@ -22,8 +22,8 @@ def preprocess(manifest, study, *options, status=0):
 def test_anatomy_against_expert_labels(shared, tmp_path):
     preprocess(shared / "data/labelled/manifest.csv", tmp_path)
     scores = json.loads(run(shared / "tools/score.py", "anatomy", shared / "data/labelled", tmp_path))
-    least = {"dice_gm": 0.89, "dice_wm": 0.9, "dice_hippocampus": 0.74, "dice_hippocampus_worst": 0.65}
-    least |= {"dice_amygdala": 0.74, "label_overlap": 0.6, "scans": 10}
+    least = {"dice_gm": 0.91, "dice_wm": 0.91, "dice_hippocampus": 0.81, "dice_hippocampus_worst": 0.76}
+    least |= {"dice_amygdala": 0.78, "label_overlap": 0.6, "scans": 10}
     most = {"folded_voxels": 0, "rescan_gm_pct": 1, "rescan_hippocampus_pct": 1.5}
     assert all(scores[name] >= bound for name, bound in least.items()), scores
     assert all(scores[name] <= bound for name, bound in most.items()), scores
