@@ -213,7 +213,10 @@ COMPARE_SHAPES = Analysis(
 
 def _tables_tested(inventory: Inventory, config: Config) -> object:
     """Give the regional tables and the covariates that no feature brings into the key."""
-    columns = inventory.table.filter(["subject", *config.features.confounds.covariates, config.stats.interaction])
+    confounds = config.features.confounds
+    columns = inventory.table.filter(
+        ["subject", *confounds.covariates, *confounds.acquisition, config.stats.interaction]
+    )
     tables = inventory.regional_tables() if config.stats.asks_for(REGIONS) else {}
     return [(name, list(each), hash_pandas_object(each).to_numpy()) for name, each in [("", columns), *tables.items()]]
 

@@ -34,6 +34,13 @@ class Modelled(Sample):
     design: Design
     uneven: list[str] = field(default_factory=list)
     """The groups whose spread made the latest `test` flip signs."""
+    repeats: dict[str, str] = field(default_factory=dict)
+    """Why each subject whose map is probably an earlier subject's cannot be tested."""
+
+    def link_same_people(self, rows: np.ndarray) -> None:
+        """Note the later of each pair whose maps show them to be one person: a test has no folds to share."""
+        pairs = (sorted(self.target.subjects[row] for row in pair) for pair in self.alike_pairs(rows))
+        self.repeats = {later: f"is probably the same person as {first}" for first, later in pairs}
 
     def fitted(self) -> FittedDesign:
         """Describe the design, as the latest `test` used it."""
@@ -65,7 +72,11 @@ class Modelled(Sample):
 
 def _covariate_names(features: Sequence[str], task: Task, config: Config, interaction: str | None) -> list[str]:
     confounds = config.features.confounds
-    names = [*confounds.covariates, *covariates_in_use(features, config)] if confounds.remove else []
+    names = (
+        [*confounds.covariates, *confounds.acquisition, *covariates_in_use(features, config)]
+        if confounds.remove
+        else []
+    )
     names = [name for name in names if name != task.column and (name != "site" or confounds.harmonise_sites)]
     if interaction == task.column:
         raise InputError(f"stats.interaction is {interaction}, which the task {task.name} tests. Name a covariate.")

@@ -135,11 +135,14 @@ class Sample:
         column = next((step.name for step in origins if step.role == "import"), "")
         return mixed_origins(self.task, self.target.y, column, np.array([step.name == column for step in origins]))
 
+    def alike_pairs(self, rows: np.ndarray) -> list[tuple[int, int]]:
+        """List the pairs of rows of a feature that are so alike as to be one person's."""
+        smallest = min(self.target.counts.values(), default=len(rows) // 2)
+        return list(same_people(rows, min(max(smallest - 1, 2), _STRANGERS_FROM)))
+
     def link_same_people(self, rows: np.ndarray) -> None:
         """Keep in one fold those whose rows of a feature show them to be one person, and warn of them."""
-        smallest = min(self.target.counts.values(), default=len(rows) // 2)
-        pairs = same_people(rows, min(max(smallest - 1, 2), _STRANGERS_FROM))
-        known, subjects = self.target.families, self.target.subjects
+        pairs, known, subjects = self.alike_pairs(rows), self.target.families, self.target.subjects
         if new := [(subjects[a], subjects[b]) for a, b in pairs if known is None or known[a] != known[b]]:
             self.target = with_families(self.target, new)
             self.warnings.append(

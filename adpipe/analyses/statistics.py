@@ -130,13 +130,13 @@ def _test_map(measure: Measure, jobs: int) -> tuple[map_statistics.MapResult, pd
     with measurements(modelled, jobs=jobs) as data:
         values, regions = data.sets[name].values, data.sets[name].regions
         places, unfit = map_statistics.choose_voxels(name, values, modelled.config.stats)
-        if not unfit:
+        if not (unfit or modelled.repeats):
             if not len(places):
                 raise InputError(f"No voxel of {name} both holds tissue and differs between subjects. Check the maps.")
             supplied = any(inventory.subjects[subject].lineage(name)[0].role == "import" for subject in subjects)
             table = map_statistics.regional_values(name, regions, places) if supplied and regions else None
             return map_statistics.analyse_map(modelled, name, values, places, jobs), table
-    left_out = modelled.left_out | {subjects[row]: why for row, why in unfit.items()}
+    left_out = modelled.left_out | modelled.repeats | {subjects[row]: why for row, why in unfit.items()}
     measure.modelled = _plan_map(inventory, modelled.task, modelled.config, name, left_out).modelled
     return _test_map(measure, jobs)
 

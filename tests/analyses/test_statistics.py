@@ -157,6 +157,8 @@ def test_those_who_cannot_take_part_are_named(study, people, tmp_path, no_figure
     }.items():
         volume = load_volume(tmp_path / people.loc[row, "gm"])
         people.loc[row, "gm"] = str(save_volume(volume.with_data(change(volume.data)), tmp_path / f"{row}.nii.gz"))
+    volume = load_volume(Path(people.loc[9, "gm"]))
+    people.loc[11, "gm"] = str(save_volume(volume.with_data(1.01 * volume.data), tmp_path / "again.nii.gz"))
     enrol(people, study)
     stats(study)
     assert read_json(study / TASK / "stats.json")["tested"][0]["design"]["left_out"] == {
@@ -165,6 +167,7 @@ def test_those_who_cannot_take_part_are_named(study, people, tmp_path, no_figure
         "003": "their grey-matter map is over 3 times as bright or as dark as most",
         "005": "their grey-matter map covers less of the brain than the others'",
         "007": "is not independent of 006",
+        "011": "is probably the same person as 009",
     }
 
 
