@@ -1,14 +1,22 @@
-"""Writing a step's images, small and quickly."""
+"""Writing a step's images small, and reading them back, both quickly."""
 
 from pathlib import Path
 
+import nibabel as nib
 import numpy as np
 from isal import igzip
 
 from adpipe.errors import ScanError
 from adpipe.geometry.displacement import Displacement
 from adpipe.geometry.files import save_displacement, save_volume
-from adpipe.geometry.volume import Volume
+from adpipe.geometry.volume import Grid, Volume
+
+
+def read_image(path: Path) -> Volume:
+    """Read one of the study's own images, without the checks and reordering that slow `load_volume`."""
+    image = nib.Nifti1Image.from_bytes(igzip.decompress(path.read_bytes()))
+    values = image.dataobj.get_unscaled() * np.float32(image.dataobj.slope)  # type: ignore[attr-defined]
+    return Volume(values, Grid(values.shape, image.affine))
 
 
 def write_image(image: Volume, path: Path, *, byte_step: float | None = None) -> None:

@@ -90,7 +90,9 @@ class StepInterface(SimpleInterface):
 def _make_interface(step: Step) -> type[StepInterface]:
     name = step.function.partition(":")[2].title().replace("_", "")
     inputs = {field: _visit_trait(step, field) for field in step.visit_fields}
-    inputs |= {field: File(exists=True, mandatory=True, desc=" or ".join(what)) for field, what in step.needs.items()}
+    for field, sources in step.needs.items():
+        required = {} if field in step.optional else {"mandatory": True}
+        inputs[field] = File(exists=True, desc=" or ".join(sources), **required)
     for key, default in settings_of(Config(), step.settings).items():
         inputs[key.rpartition(".")[2]] = _setting_trait(KEY_TYPES[key], default, usedefault=True, desc=key)
     inputs["algorithm"] = traits.Enum([step.version], usedefault=True, desc="keeps Nipype's cache from outliving it")

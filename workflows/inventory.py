@@ -115,9 +115,9 @@ class Inventory:
 
     def regional_tables(self) -> dict[str, pd.DataFrame]:
         """Gather each table of regions, such as ``regional_volumes``, with a row for each subject who has one."""
-        rows: dict[str, list[dict]] = {"regional_volumes": []}
+        rows: dict[str, dict[str, dict]] = {"regional_volumes": {}, "regional_thickness": {}}
         for subject, results in self.measured.items():
             for step in results.job.requests:
                 for name, values in results.findings(step).regions.items():
-                    rows.setdefault(name, []).append({"subject": subject, **values})
-        return {name: pd.DataFrame(found or {"subject": []}) for name, found in rows.items()}
+                    rows.setdefault(name, {})[subject] = {"subject": subject, **values}  # The later step's stands.
+        return {name: pd.DataFrame(list(found.values()) or {"subject": []}) for name, found in rows.items()}

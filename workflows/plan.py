@@ -97,7 +97,9 @@ def request_for(
     """Make the request of a step that follows the ``earlier`` ones, or None if the subject lacks its inputs."""
     inputs, needs = step.visit_inputs(subject), {}
     for name, sources in step.needs.items():
-        needs[name] = next((source for source in sources if source.partition(".")[0] in earlier), "")
+        found = next((source for source in sources if source.partition(".")[0] in earlier), "")
+        if found or name not in step.optional:
+            needs[name] = found
     if not (step.visits(subject) and all(needs.values())) or (step.columns and not all(inputs[step.columns[0]])):
         return None
     values = {name: inputs[name] for name in step.visit_fields if name not in step.columns}

@@ -53,10 +53,9 @@ def analyse_scan(config: Config, t1w: Path, mask: Path | None, orientation: str 
         found = anatomy.analyse_scan(scan, brain_mask, config.segmentation)
     except ScanError as error:
         raise ScanError(f"{t1w}: {error}") from error
-    regions = {"regional_volumes": found.regional_gm_ml}
     images = {name: getattr(found, name) for name in SEGMENTATION.outputs}
     made = {"voxel_mm": voxel_mm(scan.grid), "mask_source": "given" if mask else "computed"}
-    return images, Findings(measures=found.measures | made, regions=regions, fingerprint=identity)
+    return images, Findings(measures=found.measures | made, fingerprint=identity)
 
 
 def measure_change(

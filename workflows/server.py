@@ -11,8 +11,9 @@ os.environ["NUMBA_THREADING_LAYER"] = "workqueue"  # OpenMP threads do not survi
 import networkx  # noqa: F401  Nipype would import it in each process.
 import nipype.pipeline.plugins  # noqa: F401
 
-from adpipe.imaging.anatomy import preload
-from adpipe.workflows import scans, subject  # noqa: F401
+from adpipe.imaging import anatomy, regions
+from adpipe.workflows import parcels, scans, subject  # noqa: F401
 
-preload()
+anatomy.preload()
+regions.preload()
 gc.freeze()  # Keeps the collector from copying the server's pages into each process.

@@ -119,6 +119,8 @@ class Step:
     """Whether it also gets each visit's ``part``: a number that visits on one scanner share."""
     needs: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """Inputs from other steps, each the first ``step.output`` of these that the subject has."""
+    optional: tuple[str, ...] = ()
+    """Those of `needs` that a subject may lack. They are then None."""
     settings: tuple[str, ...] = ()
     """The keys or sections of the settings that it reads."""
     role: Literal["imaging", "import", "on demand"] = "imaging"

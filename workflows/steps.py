@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from adpipe.atlases import regions
 from adpipe.atlases.template import SPACE, STRUCTURES
 from adpipe.config import Config
 from adpipe.config.analysis import sources_of
@@ -11,6 +12,7 @@ from adpipe.workflows.step import Feature, Output, Step, pair, series
 GM = Feature("gm", "grey matter", "grey-matter map")
 DM = Feature("dm", "deformation", "deformation map", is_change=True)
 LOG_JACOBIAN = Feature("logjacobian", "volume change", "log-Jacobian map", is_change=True)
+THICKNESS = Feature("thickness", "cortical thickness", "thickness map")
 MOMENTA = Feature("shape", "shape", "shape features", "vertices")
 
 _MNI = f"space-{SPACE}_res-2"
@@ -55,6 +57,24 @@ SEGMENTATION = Step(
         # BIDS names a transform for the way images travel, and adpipe for the way points do.
         "template_to_scan": Output(f"from-T1w_to-{SPACE}_mode-image_xfm.nii.gz"),
         "scan_to_template": Output(f"from-{SPACE}_to-T1w_mode-image_xfm.nii.gz"),
+    },
+)
+REGIONS = Step(
+    "regions",
+    "adpipe.workflows.parcels:measure_regions",
+    "adpipe.imaging.regions",
+    needs={
+        **{name: (f"segmentation.{name}",) for name in ("gm", "wm", "structures", "scan_to_template")},
+        "own_labels": ("labels.copy",),
+    },
+    optional=("own_labels",),
+    outputs={
+        "regions": Output("seg-regions_dseg.nii.gz", labels=regions.REGIONS),
+        "thickness": Output(
+            f"{_MNI}_desc-cortex_thickness.nii.gz",
+            _ON_MAP_GRID | {"Units": "mm", "Description": "Zero outside the template's cortex"},
+            feature=THICKNESS,
+        ),
     },
 )
 CHANGE = Step(
@@ -125,6 +145,7 @@ STEPS = {
         _import("dm", Output("desc-supplied_change.nii.gz", feature=DM)),
         _import("labels", Output("desc-supplied_dseg.nii.gz")),
         SEGMENTATION,
+        REGIONS,
         CHANGE,
         SERIES,
         SHAPE,

@@ -23,7 +23,7 @@ def _first(values):  # type: ignore[no-untyped-def]  # Nipype runs this from its
 def init_subject_wf(
     *,
     config: Config | None = None,
-    steps: Collection[str] = ("segmentation", "change", "shape"),
+    steps: Collection[str] = ("segmentation", "regions", "change", "shape"),
     n_threads: int = 1,
     name: str = "subject_wf",
 ) -> Workflow:

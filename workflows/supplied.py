@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from adpipe.atlases.template import structure_volumes_ml
+from adpipe.atlases.regions import label_volumes_ml, volume_columns
 from adpipe.config import Config
 from adpipe.datasets.duplicates import fingerprint
 from adpipe.errors import ScanError
@@ -55,11 +55,12 @@ def import_dm(config: Config, dm: Path, orientation: str | None) -> tuple[dict, 
 
 
 def import_labels(config: Config, labels: Path, orientation: str | None) -> tuple[dict, Findings]:
-    """Check and copy a segmentation in FreeSurfer's ids, and measure its structures."""
+    """Check and copy a segmentation in FreeSurfer's ids, and measure its regions."""
     volume, findings = _load(labels, orientation)
     ids = np.rint(volume.data).astype("i4")
     if np.abs(ids - volume.data).max() > _ROUNDING:
         raise ScanError(f"{labels} holds fractions, so it is no segmentation. Give a file such as aseg.mgz.")
     volume = volume.with_data(ids.astype(np.result_type(*map(np.min_scalar_type, (ids.min(), ids.max())))))
-    findings.measures = {name: ml for name, ml in structure_volumes_ml(volume).items() if ml}
+    findings.measures, regional = volume_columns({name: ml for name, ml in label_volumes_ml(volume).items() if ml})
+    findings.regions = {"regional_volumes": regional} if regional else {}
     return _copy(labels, orientation, volume), findings

@@ -21,8 +21,14 @@ def _features_table(sample: Sample, data: Measurements, everybody: Selection) ->
     parts = [data.covariates.reset_index()]
     parts[0].insert(1, "diagnosis", sample.target.labels(sample.target.y))
     if "gm" in data.sets and (regions := data.sets["gm"].regions) and isinstance(regions.space, Atlas):
-        names = [f"{name.replace(' ', '_')}_gm_in_atlas_ml" for name in regions.space.names.values()]
-        parts.append(pd.DataFrame(regions.values.astype("f4"), columns=names))
+        volumes = pd.DataFrame(regions.values, data.covariates.index, list(regions.space.names.values()))
+        # The parcellation's volumes stand wherever everybody has them. Finished maps have only their sums in the atlas.
+        own = sample.inventory.regional_tables()["regional_volumes"].set_index("subject").reindex(volumes.index)
+        volumes = volumes.assign(**own.dropna(axis=1))
+        if "left cerebellum gray matter" in own.dropna(axis=1) and "left vermal lobules 1-5" not in own:
+            volumes = volumes.drop(columns=volumes.filter(like="vermal").columns)  # It holds the vermis.
+        volumes = volumes.rename(columns=lambda name: f"{name.replace(' ', '_')}_gm_in_atlas_ml")
+        parts.append(volumes.astype("f4").reset_index(drop=True))
     for source, candidates in everybody.candidates.items():
         names = [feature_name(source, column) for column in range(candidates.raw.shape[1])]
         parts.append(pd.DataFrame(candidates.raw.astype("f4"), columns=names))

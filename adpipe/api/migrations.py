@@ -24,7 +24,7 @@ from adpipe.config.analysis import sources_of
 from adpipe.config.loading import as_overrides, differences, load_config
 from adpipe.datasets.records import Subject, file_label
 from adpipe.datasets.tasks import Task, task_groups
-from adpipe.study.dataset import describe_study, format_version, require_study
+from adpipe.study.dataset import BIDS_IGNORE, describe_study, format_version, require_study
 from adpipe.study.digests import digest, file_digest
 from adpipe.study.files import read_json, read_table, write_table, write_text
 from adpipe.study.layout import StudyFolder
@@ -228,7 +228,9 @@ def _convert(study: StudyFolder, *, write: bool) -> None:
     for asked in old["jobs"]:
         subject, requests = TypeAdapter(Subject).validate_python(asked["subject"]), asked["requests"]
         signatures = {_RENAMED.get(name, name): request["signature"] for name, request in requests.items()}
-        jobs.append(plan_job(subject, Config.model_validate(old["config"]), version=1, signatures=signatures))
+        job = plan_job(subject, Config.model_validate(old["config"]), version=1, signatures=signatures)
+        known = {name: request for name, request in job.requests.items() if name in signatures}  # Others came later.
+        jobs.append(job.model_copy(update={"requests": known}))
         step_keys.append(list[str]())
         with suppress(*_DAMAGED):
             record = read_json(study.state_dir / "records" / f"{file_label(subject.id)}.json")
@@ -269,7 +271,8 @@ def migrate(study: StudyFolder) -> None:
         if (study.state_dir / "plan.json").exists():
             _convert(study, write=True)
         ignored = study.root / ".bidsignore"
-        write_text(f"{ignored.read_text('utf-8')}*_fits.npz\n*_series.*\nvisits.tsv\nrates.tsv\n", ignored)
+        added = [name for name in BIDS_IGNORE if name not in ignored.read_text("utf-8").splitlines()]
+        write_text(ignored.read_text("utf-8") + "".join(f"{name}\n" for name in added), ignored)
         describe_study(study, study.simulated)
         for name in _OLD_RECORDS:
             shutil.rmtree(study.state_dir / name, ignore_errors=True)

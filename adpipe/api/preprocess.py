@@ -146,6 +146,9 @@ def summarise(inventory: Inventory) -> list[str]:
         log.warning("%s: the visit %s is left out. %s", row["subject"], visit, row["reason"])
     if left_out:
         log.info("Visits that give no rate: %d. visits.tsv has the reasons.", len(left_out))
+    for column in inventory.table.filter(["thickness_note", "labels_note"]):
+        for note, subjects in inventory.table.groupby(column)["subject"]:
+            log.warning("%s: %s", some(list(subjects)), note)
     log.info("Preprocessing: %s.", ", ".join(f"{count} {status}" for status, count in counts.items()) or "no subjects")
     if failed := [subject for subject, state in states.items() if state.status == "failed"]:
         log.info("Failed: %s. subjects.tsv and `adpipe status` give the reasons.", some(failed))

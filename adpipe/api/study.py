@@ -101,8 +101,8 @@ class Study(PathLike):
 
         Parameters
         ----------
-        feature : {"gm", "dm", "logjacobian"}
-            Grey matter, deformation magnitude in mm a year, or log volume change a year.
+        feature : {"gm", "thickness", "dm", "logjacobian"}
+            Grey matter, thickness in mm, deformation magnitude in mm a year, or log volume change a year.
         modulated : bool
             Whether adpipe's own grey matter is multiplied by the Jacobian.
 

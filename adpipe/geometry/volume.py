@@ -33,6 +33,10 @@ class Grid:
         points = np.tile(i, (1, len(k)))[:, None] + plane.reshape(len(j), -1)  # Long rows add far faster than triples.
         return points.reshape(*self.shape, 3)
 
+    def centres_mm(self, voxels: np.ndarray) -> np.ndarray:
+        """The (n, 3) centres of some voxels, given by their flat indices."""
+        return move(self.affine, np.stack(np.unravel_index(voxels, self.shape), -1, dtype="f4"))
+
     def with_spacing(self, spacing_mm: float | np.ndarray) -> "Grid":
         """A grid of other voxels with the same axes and centre, just covering this one's voxel centres."""
         step = spacing_mm / self.spacing_mm

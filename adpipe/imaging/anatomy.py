@@ -48,12 +48,11 @@ class Anatomy:
     template_to_scan: Displacement
     scan_to_template: Displacement
     measures: dict[str, float | str]
-    regional_gm_ml: dict[str, float]
 
 
 def preload() -> None:
     """Read the template once, before worker processes fork. Nothing here starts a thread."""
-    for load in (template.load_alignment_target, template.load_parcels, template.load_atlas, template.load_head):
+    for load in (template.load_alignment_target, template.load_atlas, template.load_head):
         load()
     for derive in (smoothed_priors, template_cavity, template_channels, ventricle_priors, template.load_temporal_lobes):
         derive()
@@ -97,13 +96,6 @@ def _volumes(cranium: Cranium, fractions: np.ndarray, structures: Volume) -> dic
     return {"tiv_ml": tiv_ml, "tiv_method": tiv_method, "gm_ml": gm_ml, "wm_ml": wm_ml, "csf_ml": csf_ml, **sizes}
 
 
-def _regional_gm_ml(template_mm: np.ndarray, gm_ml: np.ndarray) -> dict[str, float]:
-    parcels = template.load_parcels()
-    totals = np.bincount(sample(parcels, template_mm, nearest=True), gm_ml, 256)
-    present = set(np.unique(parcels.data[::2, ::2, ::2]))
-    return {name: float(totals[label]) for label, name in template.region_names().items() if label in present}
-
-
 def analyse_scan(scan: Volume, mask: Volume | None, config: SegmentationConfig) -> Anatomy:
     """Segment and normalise a whole head or a stripped brain. ``mask`` replaces the computed brain mask."""
     cranium = find_cranium(scan, bias_cutoff_mm=config.bias_cutoff_mm)
@@ -138,5 +130,4 @@ def analyse_scan(scan: Volume, mask: Volume | None, config: SegmentationConfig) 
         template_to_scan=template_to_scan,
         scan_to_template=scan_to_template,
         measures={"quality": quality.overall, **asdict(quality), **_volumes(cranium, fractions, structures)},
-        regional_gm_ml=_regional_gm_ml(template_mm, fractions[:, GM] * cranium.voxel_ml),
     )

@@ -75,6 +75,11 @@ def condition(scan: Volume) -> Volume:
     return _with_margin(_no_finer_than_needed(scan))
 
 
+def as_conditioned(result: Volume) -> Volume:
+    """Undo `onto`: a result in RAS voxel order, and in the blocks that `condition` made of fine voxels."""
+    return _no_finer_than_needed(_reordered(result, orientations.io_orientation(result.grid.affine)))
+
+
 def onto(result: Volume, grid: Grid) -> Volume:
     """Undo `condition` and any crop: a result on the scan's own grid, with zero where it has no voxels."""
     result = _reordered(result, orientations.ornt_transform(_RAS, orientations.io_orientation(grid.affine)))

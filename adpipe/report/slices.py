@@ -2,16 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
-import nibabel as nib
 import numpy as np
 from contourpy import contour_generator
-from isal import igzip
 from scipy import ndimage
 
 from adpipe.atlases.template import HEAD_LEVELS, load_brain_mask, load_head
-from adpipe.geometry.volume import Grid, Volume, move
+from adpipe.geometry.volume import Volume, move
 from adpipe.report.colours import Scale
 from adpipe.report.drawing import Drawing, embedded
 
@@ -22,13 +19,6 @@ _BRIGHTEST = 1.2  # Of white matter.
 _STEPS_A_PIXEL = 4  # Outlines are stored as small whole steps, a third of the size of decimals.
 _LEAST_POINTS = 8  # A shorter contour is a speck.
 _GAP, _LINE = 6, 15
-
-
-def read_image(path: Path) -> Volume:
-    """Read one of the study's own images, without the checks and reordering that slow `load_volume`."""
-    image = nib.Nifti1Image.from_bytes(igzip.decompress(path.read_bytes()))
-    values = image.dataobj.get_unscaled() * np.float32(image.dataobj.slope)  # type: ignore[attr-defined]
-    return Volume(values, Grid(values.shape, image.affine))
 
 
 @dataclass(frozen=True)

@@ -17,8 +17,9 @@ from adpipe.report import colours
 from adpipe.report.colours import Scale
 from adpipe.report.drawing import Drawing
 from adpipe.report.figure import StoredFigure
-from adpipe.report.slices import AXIAL, CORONAL, SAGITTAL, Slice, add_row, grey, read_image, template_slice, tinted
+from adpipe.report.slices import AXIAL, CORONAL, SAGITTAL, Slice, add_row, grey, template_slice, tinted
 from adpipe.report.visit_pictures import visit_pictures
+from adpipe.workflows.images import read_image
 from adpipe.workflows.results import SubjectResults
 from adpipe.workflows.steps import CHANGE, SEGMENTATION, SERIES
 from adpipe.workflows.visits import Visits

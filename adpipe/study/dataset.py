@@ -12,11 +12,12 @@ _VERSION_FIELD = "AdpipeFormatVersion"
 
 _OUR_FILES = ["config.yaml", "subjects.tsv", "regional_volumes.tsv", "excluded.tsv", "report.html"]
 _OUR_FILES += ["predictions.tsv", "drivers.tsv", "prediction.json", "visits.tsv", "rates.tsv"]
+_OUR_FILES += ["regional_thickness.tsv", "centiles.tsv", "norms.json"]
 _OUR_NAMES = [*_OUR_FILES, "dataset_description.json", "sub-*", "*-vs-*", "report"]
 
 # What BIDS has no name for yet.
-_BIDS_IGNORE = [*_OUR_FILES, "logs", "report", "*-vs-*", "*_xfm.*", "*_density.*", "*_change.*", "*.surf.gii"]
-_BIDS_IGNORE += ["*_fits.npz", "*_series.*"]
+BIDS_IGNORE = [*_OUR_FILES, "logs", "report", "*-vs-*", "*_xfm.*", "*_density.*", "*_change.*", "*.surf.gii"]
+BIDS_IGNORE += ["*_fits.npz", "*_series.*", "*_thickness.*", "atlases"]
 
 _README = """\
 Made by adpipe, for research use only. Open report.html first. subjects.tsv has one row for each subject, sub-*/ holds
@@ -98,6 +99,6 @@ def create_study(study: StudyFolder) -> None:
     require_study_or_room(study)
     if not study.description_file.exists():
         describe_study(study, simulated=False)
-    for name, text in {".bidsignore": "\n".join([*_BIDS_IGNORE, ""]), "README": _README}.items():
+    for name, text in {".bidsignore": "\n".join([*BIDS_IGNORE, ""]), "README": _README}.items():
         if not (study.root / name).exists():
             write_text(text, study.root / name)

@@ -44,7 +44,11 @@ def misbehave(scan):
 def analyse_scan(scan, mask, config):
     misbehave(scan)
     measures = {"quality": 0.9, "gm_ml": float(scan.data.sum()) + config.bias_cutoff_mm, "wm_ml": 400.0}
-    return SimpleNamespace(**images(scan, SEGMENTATION.outputs), measures=measures, regional_gm_ml={"Left lobe": 1.5})
+    return SimpleNamespace(**images(scan, SEGMENTATION.outputs), measures=measures)
+
+
+def measure_regions(gm, *rest):
+    return SimpleNamespace(labels=gm, thickness=gm, volumes_ml={"left insula": 1.5}, thickness_mm={}, notes={})
 
 
 def measure_change(baseline, followup, *, structures, interval_years, **rest):
@@ -79,12 +83,13 @@ def measure_trajectory(found, anchor, names):
 
 
 def run_subject(*arguments):
-    from adpipe.imaging import anatomy, change, comparison, trajectory, visits
+    from adpipe.imaging import anatomy, change, comparison, regions, trajectory, visits
     from adpipe.workflows import subject
 
     anatomy.analyse_scan, change.measure_change = analyse_scan, measure_change
     visits.open_visit, comparison.compare_visits = open_visit, compare_visits
     trajectory.measure_trajectory, trajectory.diagnostics = measure_trajectory, lambda found: [{}] * len(found.scans)
+    regions.measure_regions = measure_regions
     subject.run_subject(*arguments)
 
 

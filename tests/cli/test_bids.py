@@ -36,9 +36,11 @@ def test_a_real_head_becomes_a_derivative(adpipe, study, tmp_path):
     modulated = load_img(Study(study.root).maps()["02"].get_filename())
     assert modulated.get_fdata().sum() * MAP_GRID.voxel_ml == pytest.approx(row.gm_ml, rel=0.02)
     assert load_img(study.subject_file("02", "label-GM_probseg.nii.gz")).get_fdata().max() == pytest.approx(1, abs=0.05)
-    assert read_table(study.root / "regional_volumes.tsv").set_index("subject").sum(axis=1).item() == pytest.approx(
-        row.gm_ml, rel=0.1
-    )
+    volumes = read_table(study.root / "regional_volumes.tsv").set_index("subject").iloc[0]
+    assert 0.8 * row.gm_ml < volumes.sum() < row.gm_ml
+    assert volumes["left hippocampus"] == row.hippocampus_left_ml
+    assert "too coarse" in row.thickness_note
+    assert read_table(study.root / "regional_thickness.tsv").empty
     dataset = BIDSLayout(study.root, validate=False, is_derivative=True)
     (found,) = dataset.get(subject="02", label="GM", suffix="probseg", space="MNI152NLin2009aSym", extension=".nii.gz")
     assert Path(found.path) == Path(Study(study.root).maps(modulated=False)["02"].get_filename())

@@ -57,7 +57,6 @@ def test_fine_voxels_are_averaged_and_results_return_to_them():
 
 def test_modulation_keeps_the_mass_of_grey_matter(anatomy):
     assert_allclose(anatomy.gm_modulated.data.sum() * MAP_GRID.voxel_ml, anatomy.measures["gm_ml"], rtol=0.01)
-    assert_allclose(sum(anatomy.regional_gm_ml.values()), anatomy.measures["gm_ml"], rtol=0.03)
 
 
 def test_the_two_transforms_undo_each_other_without_folds(anatomy):

@@ -21,8 +21,9 @@ from adpipe.report.charts import as_svg, draw_intervals, draw_roc
 from adpipe.report.group_maps import draw_frequency, draw_surfaces
 from adpipe.report.patch_pictures import draw_patches
 from adpipe.report.prediction_pictures import draw_standing
-from adpipe.report.slices import AXIAL, SAGITTAL, Slice, read_image, template_slice
+from adpipe.report.slices import AXIAL, SAGITTAL, Slice, template_slice
 from adpipe.shape.templates import template_surface
+from adpipe.workflows.images import read_image
 
 
 def find(svg, tag):
