@@ -25,7 +25,7 @@ def measure_regions(
         load_volume(own_labels) if own_labels else None,
     )
     measures, volumes_ml = volume_columns(found.volumes_ml)
-    images, tables = {"regions": found.labels}, {"regional_volumes": volumes_ml}
+    images, tables = {"parcellation": found.labels}, {"regional_volumes": volumes_ml}
     if found.thickness:
         images["thickness"], tables["regional_thickness"] = found.thickness, found.thickness_mm
     for column, names in _MEANS.items():

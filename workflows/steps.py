@@ -69,7 +69,7 @@ REGIONS = Step(
     },
     optional=("own_labels",),
     outputs={
-        "regions": Output("seg-regions_dseg.nii.gz", labels=regions.REGIONS),
+        "parcellation": Output("seg-regions_dseg.nii.gz", labels=regions.REGIONS),
         "thickness": Output(
             f"{_MNI}_desc-cortex_thickness.nii.gz",
             _ON_MAP_GRID | {"Units": "mm", "Description": "Zero outside the template's cortex"},

@@ -9,7 +9,8 @@ from adpipe.geometry.volume import Grid, Volume
 from adpipe.inference.slopes import fit_slope
 from adpipe.report import colours, words
 from adpipe.report.drawing import Drawing
-from adpipe.report.slices import AXIAL, CORONAL, SAGITTAL, Slice, add_row, grey, read_image
+from adpipe.report.slices import AXIAL, CORONAL, SAGITTAL, Slice, add_row, grey
+from adpipe.workflows.images import read_image
 from adpipe.workflows.steps import SERIES
 from adpipe.workflows.visits import Visits
 
