@@ -6,11 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from adpipe.api.commands import (
+        add_atlas,
         classify,
         compare_shapes,
         demo,
         exclude,
         extract_patches,
+        norms,
         predict,
         preprocess,
         run,
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = ["MLTPS", "InputError", "Study", "load_config", "surface_distance"]
 __all__ += ["classify", "compare_shapes", "demo", "exclude", "extract_patches", "predict", "preprocess", "run", "stats"]
+__all__ += ["add_atlas", "norms"]
 
 # Nipype asks a web service for its newest version unless these are set before it is imported.
 os.environ["NIPYPE_NO_ET"] = os.environ["NO_ET"] = "1"

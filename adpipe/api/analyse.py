@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 
+from adpipe.analyses import norms
 from adpipe.analyses.analysis import CLASSIFY, COMPARE_SHAPES, STATISTICS, STATS_ANALYSES, Analysis
 from adpipe.api.preprocess import summarise
 from adpipe.config import Config
@@ -28,6 +29,8 @@ def analyse(analysis: Analysis, study: StudyFolder, config: Config, tasks: Seque
     inventory = write_tables(study)
     if pending := [subject for subject, state in inventory.states.items() if state.status == "pending"]:
         log.warning("Left out, since they are not preprocessed yet: %s. `adpipe preprocess` does them.", some(pending))
+    if analysis is CLASSIFY:
+        norms.fit_if_possible(inventory)
     failed = analysis.run(inventory, config, tasks=tasks, jobs=jobs)
     for companion in _with_companions(analysis, inventory, config)[1:]:
         for task in resolve_tasks(inventory.table, tasks, config, min_group=0):
@@ -47,6 +50,7 @@ def analyse_all(study: StudyFolder, config: Config, tasks: Sequence[str], jobs: 
     analyses = [each for each in (CLASSIFY, COMPARE_SHAPES) if each.applies_to(inventory, config)] or [CLASSIFY]
     analyses += _with_companions(STATISTICS, inventory, config)
     failed, refusals = summarise(inventory), list[str]()
+    norms.fit_if_possible(inventory)
     for analysis in analyses:
         for task in resolve_tasks(inventory.table, tasks, config, min_group=0):
             try:

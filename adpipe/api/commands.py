@@ -7,6 +7,8 @@ from typing import TypeVar
 
 import pandas as pd
 
+from adpipe.analyses import norms as centiles
+from adpipe.analyses import own_atlases
 from adpipe.analyses.analysis import CLASSIFY, COMPARE_SHAPES, PATCHES, STATISTICS, Analysis, stored_tasks
 from adpipe.api import cluster
 from adpipe.api.analyse import analyse, analyse_all
@@ -16,6 +18,7 @@ from adpipe.api.report import update_report
 from adpipe.api.session import Overrides, Place, Sources, as_preprocessed, listed, open_study, working_on
 from adpipe.api.study import Study
 from adpipe.config import Config
+from adpipe.config.loading import differences
 from adpipe.datasets.read import read_cohort
 from adpipe.datasets.records import Cohort
 from adpipe.datasets.table import subjects_table
@@ -41,6 +44,10 @@ _PARAMETERS = {
     "study": "str, Path or Study\n    The folder of the results.",
     "out": "str or Path\n    A new folder, or one of earlier predictions.",
     "subjects": "str or sequence of str\n    Their ids.",
+    "controls": 'str\n    The reference group, or several joined as "A+B".',
+    "image": "str or Path\n    A label image in MNI space, on any grid.",
+    "names": "str or Path, optional\n    A table with the columns index and name. By default, one beside the image.",
+    "name": "str, optional\n    Of the tables' folder under atlases/. By default, the image's.",
     "reason": "str\n    Shown in subjects.tsv and the report.",
     "undo": "bool\n    Take the subjects back in.",
     "tasks": 'str or sequence of str\n    Such as "AD-vs-CN", positive first. By default, each group against CN.',
@@ -222,6 +229,32 @@ def stats(
     return _analyse(STATISTICS, study, tasks, config, overrides, jobs)
 
 
+@_documented
+def norms(
+    study: Place, *, controls: str = "CN", config: Sources = (), overrides: Overrides = (), jobs: int | None = None
+) -> Study:
+    """Give everybody z-scores and centiles against the controls. The result is the table "centiles"."""
+    require_study(StudyFolder(Path(study)))
+    folder, settings = open_study(study, config, overrides)
+    with working_on(folder, "norms", jobs or usable_cpus()):
+        inventory = write_tables(folder)
+        centiles.fit_norms(inventory, controls, tuple(differences(settings, inventory.config(), ("cohort", "task"))))
+    return Study(study)
+
+
+@_documented
+def add_atlas(
+    study: Place, image: Place, *, names: Place | None = None, name: str | None = None, jobs: int | None = None
+) -> Study:
+    """Measure your own regions in the study's maps, as `adpipe atlas` does. Later commands keep the tables current."""
+    require_study(folder := StudyFolder(Path(study)))
+    with working_on(folder, "atlas", jobs or usable_cpus()):
+        inventory, name = write_tables(folder), own_atlases.atlas_name(Path(image), name)
+        own_atlases.add_atlas(inventory, Path(image), Path(names) if names else None, name)
+        own_atlases.update_tables(inventory, name)
+    return Study(study)
+
+
 def _require_current(model: Path) -> None:
     """Refuse a model that still lies in its study, if that study has changed since."""
     place = model.resolve()
@@ -249,6 +282,7 @@ def predict(
     require_apart(Path(input), StudyFolder(Path(out)))
     (folder, settings), jobs = open_study(out, config, overrides), jobs or usable_cpus()
     saved = load_model(Path(model))
+    reference = centiles.norms_in(Path(model))
     _require_current(Path(model))
     settings = prediction.settings_for(saved, Path(model), settings)
     plan, notes = _read_input(input, folder, settings)
@@ -265,6 +299,7 @@ def predict(
         )
         process_subjects(folder, plan.subjects, settings, jobs)
         summarise(inventory := write_tables(folder))
+        centiles.apply_norms(inventory, reference)
         return Study(out, prediction.predict(saved, inventory, settings, jobs=jobs))
 
 

@@ -2,6 +2,7 @@
 
 import logging
 
+from adpipe.analyses import norms, own_atlases
 from adpipe.analyses.predictions import withdraw_outdated
 from adpipe.parallel import parallel_map
 from adpipe.report.overview import write_report
@@ -14,13 +15,19 @@ log = logging.getLogger(__name__)
 
 
 def update_report(study: StudyFolder, *, jobs: int, quiet: bool = False) -> None:
-    """Write the report. Of the shards that end together, the first to get the lock writes it for them all."""
+    """Renew the centiles and the users' atlases' tables, and write the report.
+
+    Of the shards that end together, the first to get the lock does it for them all.
+    """
     wanted = study.state_dir / "report-wanted"
     wanted.touch()
     with report_lock(study):
         if wanted.exists():
             wanted.unlink()
             withdraw_outdated(inventory := Inventory(study))
+            norms.keep_current(inventory)
+            for name in own_atlases.stored_atlases(inventory):
+                own_atlases.update_tables(inventory, name)
             # Each subject's own process draws its pictures, so they are missing only after an upgrade or a mishap.
             subjects = inventory.measured.values()
             todo = [each for each in subjects if not all(f.is_current() for f in subject_figures(each).values())]

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 import pandas as pd
 
-from adpipe.analyses import predictions
+from adpipe.analyses import norms, own_atlases, predictions
 from adpipe.analyses.analysis import ANALYSES, stored_tasks
 from adpipe.api.migrations import holds_inputs
 from adpipe.study.digests import file_signature
@@ -93,6 +93,11 @@ def status_text(inventory: Inventory) -> str:
     parts = [_aligned([list(table), *table.to_numpy().tolist()]), _aligned(totals)]
     if tasks:
         parts.append(_aligned([["task", *ANALYSES], *tasks]))
+    if (centiles := norms.stored(inventory))[0]:
+        parts.append(f"norms: {centiles[1]}")
+    parts += [
+        f"atlas {name}: {own_atlases.freshness(inventory, name)}" for name in own_atlases.stored_atlases(inventory)
+    ]
     if (predicted := predictions.freshness(inventory)) != "pending" or inventory.plan.for_prediction:
         parts.append(f"predictions: {predicted}")
     elif not tasks:

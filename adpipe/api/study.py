@@ -8,7 +8,7 @@ from pathlib import Path
 import nibabel as nib
 import pandas as pd
 
-from adpipe.analyses import predictions
+from adpipe.analyses import norms, own_atlases, predictions
 from adpipe.analyses.analysis import ANALYSES, stored_tasks
 from adpipe.api.migrations import require_inventory
 from adpipe.api.status import subject_status
@@ -65,7 +65,7 @@ class Study(PathLike):
         name : str
             Its file's name without .tsv, such as "subjects", "visits", "rates", "predictions" or "metrics".
         task : str, optional
-            The task whose folder holds it.
+            The task whose folder holds it, or "atlases/NAME" for the tables of your own atlas.
 
         Returns
         -------
@@ -90,6 +90,13 @@ class Study(PathLike):
             )
         if not task and path.name in predictions.TABLES and predictions.freshness(inventory) != "done":
             raise InputError(f"{path} is stale. Run `adpipe predict` again.")
+        if not task and name == "centiles" and norms.stored(inventory)[1] != "done":
+            raise InputError(f"{path} is stale. Run `adpipe norms`, or `adpipe predict`, again.")
+        if (
+            path.parent.parent.name == own_atlases.FOLDER
+            and own_atlases.freshness(inventory, path.parent.name) != "done"
+        ):
+            raise InputError(f"{path} is stale. Bring it up to date with `adpipe report`.")
         for analysis in ANALYSES.values() if task else ():
             result, freshness = analysis.stored(inventory, str(task))
             if result and freshness != "done" and f"{task}/{path.name}" in result.files:

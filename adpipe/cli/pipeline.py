@@ -128,6 +128,43 @@ def stats(**arguments: Any) -> int:
 
 
 @click.command()
+@options.study
+@click.option("--controls", default="CN", show_default=True, metavar="GROUP", help="The reference; A+B merges groups.")
+@options.settings
+@options.jobs
+def norms(**arguments: Any) -> int:
+    """Give everybody z-scores and centiles against the controls.
+
+    Each volume and thickness is modelled by age, sex, head size and site. The result is centiles.tsv, and the
+    study's model files carry the norms to `adpipe predict`.
+
+    \b
+    Examples:
+      adpipe norms study
+      adpipe norms study --controls CN+SMC
+    """
+    return _call("norms", **arguments)
+
+
+@click.command()
+@options.study
+@click.argument("image", type=options.PATH)
+@click.option("--names", type=options.PATH, help="A table with the columns index and name, or a look-up table.")
+@click.option("--name", help="The tables' folder under atlases/. By default, the image's name.")
+@options.jobs
+def atlas(**arguments: Any) -> int:
+    """Measure your own regions, without processing the scans again.
+
+    IMAGE is a label image in MNI space. Volumes, thickness and rates go to STUDY/atlases/NAME/.
+
+    \b
+    Example:
+      adpipe atlas study schaefer400.nii.gz --names schaefer400.tsv
+    """
+    return _call("add_atlas", **arguments)
+
+
+@click.command()
 @click.argument("model", type=options.PATH)
 @options.input_path
 @click.argument("out", type=options.FOLDER)
@@ -225,6 +262,8 @@ COMMANDS = (
     classify,
     shape,
     stats,
+    norms,
+    atlas,
     predict,
     exclude,
     report,

@@ -261,3 +261,13 @@ def task_groups(table: pd.DataFrame, task: Task, config: CohortConfig) -> tuple[
         elif label in MCI_KINDS and "MCI" in group_of.keys() - given:  # MCI stands for its kinds, where only they are.
             groups[subject] = group_of["MCI"]
     return pd.Series(groups, dtype=object, name=task.column).rename_axis("subject"), left_out
+
+
+def members_of(table: pd.DataFrame, group: str, config: Config) -> list[str]:
+    """List the subjects in one group of ``task.column``, or in several joined by +. Raises InputError for none."""
+    column = find_column(table, config.task.column) or config.task.column
+    if not (labels := _members(group, _known_labels(table, column))):
+        raise InputError(f"No subject is in {group}. {_found(table, column)} Name the controls with --controls.")
+    return list(
+        task_groups(table, Task(group, "+".join(labels), column=column, merged=(labels,)), config.cohort)[0].index
+    )

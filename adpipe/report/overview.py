@@ -10,6 +10,7 @@ from adpipe.analyses import predictions
 from adpipe.analyses.analysis import ANALYSES, CLASSIFY, COMPARE_SHAPES, PATCHES, STATISTICS, TRAJECTORIES, stored_tasks
 from adpipe.analyses.results import AppliedModel
 from adpipe.report import classification, quality, shapes, statistics, trajectories
+from adpipe.report.centiles import Centiles
 from adpipe.report.citations import Citations
 from adpipe.report.predictions import write_prediction_pages
 from adpipe.report.site import Site, as_rows
@@ -44,6 +45,7 @@ def _write_subject_pages(
     rows = [row for row in rows if row["status"] != "pending"]
     for row in rows:
         row["page"] = site.address(study.subject_page(row["subject"]))
+    centiles = site.attempt("the centiles", partial(Centiles.read, site, inventory))
     for previous, row, following in zip([None, *rows], rows, [*rows[1:], None], strict=False):
         results = inventory.measured.get(row["subject"])
         figures = subject_figures(results) if results else {}
@@ -54,6 +56,7 @@ def _write_subject_pages(
             study.subject_page(row["subject"]),
             row=row,
             medians=medians,
+            centiles=centiles and centiles.view(row["subject"]),
             steps=done,
             visits=list(inventory.visits[row["subject"]].rows(inventory.states[row["subject"]])) if results else [],
             figures={name: site.show(figure) for name, figure in figures.items()},

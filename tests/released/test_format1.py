@@ -52,6 +52,9 @@ def assert_same_tables(old, new, pattern):
                 and found["p_corrected"].corr(expected.pop("p_corrected")) > 0.9
             )
         found = found[found.filter(like="features").ne("hippocampus").all(axis=1)].reset_index(drop=True)
+        if path.name == "regional_volumes.tsv" and expected.empty:  # Supplied labels now give rows.
+            continue
+        expected = expected.drop(columns=expected.filter(regex="(hippocampus|amygdala)_gm_in_atlas"))  # And these.
         pd.testing.assert_frame_equal(found[list(expected)], expected, rtol=1e-4, atol=1e-6, obj=str(path))
 
 
