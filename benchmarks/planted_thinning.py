@@ -48,9 +48,7 @@ def main(path, loss_mm=0.1):
     read_mm = pd.Series(before.thickness_mm) - pd.Series(after.thickness_mm)
     share = 1 - sum(map(after.volumes_ml.get, CORTEX)) / sum(map(before.volumes_ml.get, CORTEX))
     print(f"{loss_mm} mm reads {read_mm.mean():.3f}; quartiles {read_mm.quantile([0.25, 0.75]).round(3).tolist()}")
-    print(
-        f"The cortex's volume falls by {share:.1%}, from a thickness of {np.mean([*before.thickness_mm.values()]):.2f} mm"
-    )
+    print(f"Volume falls by {share:.1%}, at a thickness of {np.mean([*before.thickness_mm.values()]):.2f} mm")
 
 
 if __name__ == "__main__":

@@ -8,7 +8,8 @@ import pandas as pd
 from adpipe.workflows.results import SubjectResults
 from adpipe.workflows.steps import DM, GM, STEPS
 
-_SIZE_OR_RATE = re.compile(r"(?!tiv_|csf_).*_(ml|pct_per_year)")  # Head size is a confound, and the fluid follows it.
+# Head size is a confound, and the fluid follows it.
+_SIZE_OR_RATE = re.compile(r"(?!tiv_|csf_).*(_ml|thickness_mm|_pct_per_year)")
 _HIPPOCAMPI = ["hippocampus_left_ml", "hippocampus_right_ml"]
 HIPPOCAMPAL_SIZE = re.compile(r"(?!.*(change|rate)).*hippocamp.*(ml|[cm]m[23]|vol|volume|area)", re.IGNORECASE)
 
@@ -36,9 +37,12 @@ def regional_rows(results: SubjectResults) -> dict[str, RegionalRow]:
         own = [output.feature.name for output in step.outputs.values() if output.feature]
         joins = tuple(dict.fromkeys([(DM if subject.followup in scans else GM).name, *own]))
         measures = {k: v for k, v in findings.measures.items() if _SIZE_OR_RATE.fullmatch(k) and isinstance(v, float)}
+        for earlier in rows.values():  # Of two steps with one measure, the later gives it, as in subjects.tsv.
+            for name in measures.keys() & earlier.values.keys():
+                del earlier.values[name]
         tables = findings.regions | {f"{step.name}_measures": measures}
-        rows |= {name: RegionalRow(step.name, joins, values) for name, values in tables.items() if values}
-    return rows
+        rows |= {name: RegionalRow(step.name, joins, dict(values)) for name, values in tables.items() if values}
+    return {name: row for name, row in rows.items() if row.values}
 
 
 def hippocampus_columns(table: pd.DataFrame) -> list[str]:

@@ -36,7 +36,7 @@ def _panel(drawing: Drawing, left: float, row: Row, person: pd.Series, curves: C
     low, high = 0.95 * min(lines.min(), row["value"]), 1.05 * max(lines.max(), row["value"])
     to_x = partial(np.interp, xp=ages[[0, -1]], fp=[left, left + _PLOT_WIDTH])
     to_y = partial(np.interp, xp=[low, high], fp=[_MARGIN + _PLOT_HEIGHT, _MARGIN])
-    points = [[f"{x:.1f},{y:.1f}" for x, y in zip(to_x(ages), to_y(line), strict=True)] for line in lines]
+    points = [[f"{x:.1f},{y:.1f}" for x, y in np.column_stack([to_x(ages), to_y(line)])] for line in lines]
     for lower, upper in ((0, 4), (1, 3)):
         drawing.add("polygon", points=" ".join(points[lower] + points[upper][::-1]), fill=colours.SKY, opacity=0.3)
     drawing.add("polyline", points=" ".join(points[2]), fill="none", stroke=colours.SKY, stroke_width=2)
