@@ -23,7 +23,7 @@ def _first(values):  # type: ignore[no-untyped-def]  # Nipype runs this from its
 def init_subject_wf(
     *,
     config: Config | None = None,
-    steps: Collection[str] = ("segmentation", "regions", "change", "shape"),
+    steps: Collection[str] = ("segmentation", "change", "shape"),
     n_threads: int = 1,
     name: str = "subject_wf",
 ) -> Workflow:
@@ -34,7 +34,8 @@ def init_subject_wf(
     config : Config, optional
         The settings, as from `adpipe.load_config`. Each node gets only those that it reads.
     steps : collection of str
-        The steps to include. Leave out ``"change"`` for a subject with one scan.
+        The steps to include. Leave out ``"change"`` for a subject with one scan, and add ``"regions"`` for the
+        parcellation and thickness.
     n_threads : int
         The CPUs that each node asks the plugin for.
     name : str
