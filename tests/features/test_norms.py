@@ -29,7 +29,8 @@ def test_left_out_controls_are_standard_normal_at_every_age(size, measures, site
     assert (z.to_numpy() < stats.norm.ppf(0.05)).mean() == pytest.approx(0.05, abs=0.012)
     for _, band in z.groupby(pd.qcut(people["age"], 3), observed=True):
         assert band.to_numpy().mean() == pytest.approx(0, abs=0.08)
-        assert band.to_numpy().std() == pytest.approx(1, abs=0.12)
+        # Thirty people show little of a trend in spread.
+        assert band.to_numpy().std() == pytest.approx(1, abs=0.15 if size < 50 else 0.1)
 
 
 def test_a_control_has_no_say_in_their_own_norm():
