@@ -17,6 +17,7 @@ from adpipe.study.store import Store
 from adpipe.workflows.plan import Plan
 from adpipe.workflows.results import StepResult, SubjectResults, SubjectState
 from adpipe.workflows.step import Step
+from adpipe.workflows.steps import LATER_VISITS, SERIES
 from adpipe.workflows.visits import Visits, rates_table, visits_table
 
 _VERDICTS = ["status", "reason", "duplicate_of"]
@@ -106,11 +107,16 @@ class Inventory:
     @cached_property
     def visits(self) -> dict[str, Visits]:
         """What became of each subject's visits."""
-        return {subject: Visits(results) for subject, results in self.subjects.items()}
+        return {
+            subject: Visits(
+                results, LATER_VISITS if subject not in self.measured and results.falls_back(self.config()) else SERIES
+            )
+            for subject, results in self.subjects.items()
+        }
 
     def longitudinal_tables(self) -> dict[str, pd.DataFrame]:
         """Make visits.tsv and rates.tsv. They rest on later scans, so they are no regional table and no feature."""
-        rates = rates_table(self.visits[subject] for subject in self.measured)
+        rates = rates_table(each for subject, each in self.visits.items() if self.states[subject].status != "pending")
         return {"visits": visits_table(self.visits, self.states), "rates": rates}
 
     def regional_tables(self) -> dict[str, pd.DataFrame]:

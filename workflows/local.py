@@ -27,6 +27,7 @@ from adpipe.workflows.steps import STEPS
 log = logging.getLogger(__name__)
 
 PRELOAD = ["adpipe.workflows.server", __name__]
+_USUAL_VISITS, _VISIT_GB = 4, 0.12  # execution.memory_per_subject_gb holds four visits of 1 mm.
 _FITS_A_WORKER = 8  # A worker takes as long to start as about eight subjects' shapes take to fit.
 
 
@@ -41,7 +42,7 @@ def _attempt(study: StudyFolder, job: Job, config: Config, isolator: Isolator, *
         results, started = SubjectResults(study, job), {}
         try:
             for name in [name for name, freshness in results.freshness.items() if freshness != "done"]:
-                if STEPS[name].role == "imaging":
+                if STEPS[name].role != "import":
                     started[name] = results.start(name)
                 else:
                     results.run_here(name, config)
@@ -65,8 +66,10 @@ def run_jobs(
     Scans get a process each, which ends by calling ``then``. Finished maps get a thread.
     """
     study = StudyFolder(study.root.resolve())  # Nipype changes directory.
-    with_scans = sum(any(STEPS[name].role == "imaging" for name in job.requests) for job in todo)
-    at_once, n_threads = share_out(jobs, with_scans or len(todo), config.execution.memory_per_subject_gb)
+    with_scans = sum(any(STEPS[name].role != "import" for name in job.requests) for job in todo)
+    further = max(max((len(job.subject.series) for job in todo), default=0) - _USUAL_VISITS, 0)
+    memory_gb = config.execution.memory_per_subject_gb + further * _VISIT_GB
+    at_once, n_threads = share_out(jobs, with_scans or len(todo), memory_gb)
     preload = [*PRELOAD, then.__module__]
     if config.longitudinal.method == "ants" and any("change" in job.requests for job in todo):
         preload.append("ants")

@@ -116,6 +116,6 @@ def plan_job(
     """
     requests: dict[str, Request] = {}
     for name, step in STEPS.items():
-        if step.role != "on demand" and (request := request_for(step, subject, config, requests, version)):
+        if step.role in ("imaging", "import") and (request := request_for(step, subject, config, requests, version)):
             requests[name] = request.model_copy(update={"signature": (signatures or {}).get(name, request.signature)})
     return Job(subject=subject, requests=requests)

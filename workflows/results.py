@@ -17,7 +17,7 @@ from adpipe.study.locks import subject_lock
 from adpipe.study.store import Freshness, Result, Store
 from adpipe.workflows.plan import Job, Request, identify_inputs, request_for
 from adpipe.workflows.step import Findings, Step
-from adpipe.workflows.steps import STEPS, providers
+from adpipe.workflows.steps import LATER_VISITS, SEGMENTATION, STEPS, providers
 
 
 class StepResult(Result):
@@ -75,6 +75,11 @@ class SubjectResults:
         if request and request != self.requests.get(step.name):
             self.look_up(step.name, request)
         return bool(request)
+
+    def falls_back(self, config: Config) -> bool:
+        """Request the later visits alone, if the baseline has failed. Returns whether that applies."""
+        has_failed = self.state().status == "failed" and self.freshness.get(SEGMENTATION.name) != "done"
+        return has_failed and self.demand(LATER_VISITS, config)
 
     def findings(self, name: str) -> Findings:
         """Give what a step found, or nothing if it is not current."""

@@ -100,6 +100,12 @@ def series(subject: Subject) -> Sequence[Scan]:
     return subject.series
 
 
+def after_baseline(subject: Subject) -> Sequence[Scan]:
+    """Pick the series without its baseline, unless the subject's rows are themselves in doubt."""
+    later = subject.series[1:]
+    return later if len(later) > 1 and subject.problem in ("", subject.visits[0].unused) else []
+
+
 @dataclass(frozen=True, eq=False)
 class Step:
     """One unit of a subject's work. Its Nipype interface, key, sidecars and column in `status` follow from this."""
@@ -123,8 +129,9 @@ class Step:
     """Those of `needs` that a subject may lack. They are then None."""
     settings: tuple[str, ...] = ()
     """The keys or sections of the settings that it reads."""
-    role: Literal["imaging", "import", "on demand"] = "imaging"
-    """Imaging runs in a process of its own, an import copies the user's file, and the rest waits for an analysis."""
+    role: Literal["imaging", "import", "on demand", "fallback"] = "imaging"
+    """Imaging runs in a process of its own, an import copies the user's file, and a step on demand waits for an
+    analysis. A fallback is imaging that runs only where the baseline has failed."""
 
     @property
     def version(self) -> int:

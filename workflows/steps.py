@@ -1,13 +1,14 @@
 """The steps of preprocessing. A new map is one more `Step` here, with the function that it names."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from adpipe.atlases import regions
 from adpipe.atlases.template import SPACE, STRUCTURES
 from adpipe.config import Config
 from adpipe.config.analysis import sources_of
 from adpipe.errors import InputError
-from adpipe.workflows.step import Feature, Output, Step, pair, series
+from adpipe.workflows.step import Feature, Output, Step, after_baseline, pair, series
 
 GM = Feature("gm", "grey matter", "grey-matter map")
 DM = Feature("dm", "deformation", "deformation map", is_change=True)
@@ -107,7 +108,10 @@ SERIES = Step(  # Its outputs are never features: later visits would tell a clas
     visits=series,
     columns=("t1w", "mask"),
     by_scanner=True,
-    needs={name: (f"segmentation.{name}",) for name in ("structures", "template_to_scan", "gm_modulated")},
+    needs={
+        **{name: (f"segmentation.{name}",) for name in ("structures", "template_to_scan", "gm_modulated")},
+        "parcellation": ("regions.parcellation",),
+    },
     settings=("segmentation", "longitudinal"),
     outputs={
         "brains": Output(
@@ -120,6 +124,15 @@ SERIES = Step(  # Its outputs are never features: later visits would tell a clas
             _ON_MAP_GRID | {"Description": f"{_EACH_VISIT}: the first's modulated grey matter, times its growth since"},
         ),
     },
+)
+LATER_VISITS = replace(
+    SERIES,
+    name="later_visits",
+    function="adpipe.workflows.series:measure_later_visits",
+    visits=after_baseline,
+    needs={},
+    outputs={},
+    role="fallback",
 )
 SHAPE = Step(
     "shape",
@@ -148,6 +161,7 @@ STEPS = {
         REGIONS,
         CHANGE,
         SERIES,
+        LATER_VISITS,
         SHAPE,
     )
 }

@@ -12,6 +12,7 @@ from adpipe.datasets.series import longest_part, why_apart
 from adpipe.datasets.table import scans_table
 from adpipe.inference.slopes import fit_slope
 from adpipe.workflows.results import SubjectResults, SubjectState
+from adpipe.workflows.step import Step
 from adpipe.workflows.steps import SERIES
 
 VOLUMES = {
@@ -29,9 +30,9 @@ _RATES = ["subject", "region", "change_pct_per_year", "standard_error", "visits"
 class Visits:
     """What became of each of a subject's visits."""
 
-    def __init__(self, results: SubjectResults) -> None:
+    def __init__(self, results: SubjectResults, step: Step = SERIES) -> None:
         self.results, self.subject = results, results.job.subject
-        self.found, self.tried = results.findings(SERIES.name).series, SERIES.visits(self.subject)
+        self.found, self.tried = results.findings(step.name).series, step.visits(self.subject)
         self.used = [self.tried[index] for index in self.found.used]
         """The scans that were measured together."""
         self.years = np.array([self._years(scan) or 0 for scan in self.used])
@@ -51,7 +52,7 @@ class Visits:
         return self.found.changes_pct
 
     def _measured(self, scan: Scan) -> dict[str, Any]:
-        """The verdict on one scan of a subject whose preprocessing is complete, and its measures."""
+        """The verdict on one scan, and its measures."""
         own = next((row for tried, row in zip(self.tried, self.found.visits, strict=False) if tried is scan), None)
         cells: dict[str, Any] = {"quality": own.quality, **own.diagnostics} if own else {}
         is_baseline = scan is self.subject.visits[0]
@@ -98,9 +99,10 @@ class Visits:
                 "baseline" if scan is self.subject.visits[0] else "follow-up" if scan == self.subject.followup else None
             )
             row = {"subject": self.subject.id, "session": scan.session, "years": self._years(scan), "pair": role}
-            yield (
-                row | (self._measured(scan) if is_complete else {}) | ({} if state.status == "ok" else state._asdict())
-            )
+            outlives_baseline = not is_complete and self.found.visits and role != "baseline"
+            row |= self._measured(scan) if is_complete or outlives_baseline else {}
+            shares_state = state.status != "ok" and not (outlives_baseline and state.status == "failed")
+            yield row | state._asdict() if shares_state else row
 
 
 def visits_table(people: Mapping[str, Visits], states: Mapping[str, SubjectState]) -> pd.DataFrame:

@@ -2,8 +2,9 @@
 
 import logging
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import closing
+from dataclasses import replace
 
 from adpipe.api.migrations import holds_inputs
 from adpipe.config import Config
@@ -21,7 +22,7 @@ from adpipe.workflows.inventory import Inventory, exclusions
 from adpipe.workflows.local import run_jobs
 from adpipe.workflows.plan import Job, Plan, plan_job
 from adpipe.workflows.results import SubjectResults
-from adpipe.workflows.steps import STEPS
+from adpipe.workflows.steps import LATER_VISITS, STEPS
 
 log = logging.getLogger(__name__)
 
@@ -121,6 +122,23 @@ def remaining_jobs(study: StudyFolder, subjects: Sequence[str]) -> tuple[list[Jo
     return todo, failed
 
 
+def _keep_later_visits(study: StudyFolder, failed: Collection[str], config: Config, jobs: int) -> None:
+    """Measure the other visits of those whose baseline has failed. The subjects stay failed."""
+    people = [SubjectResults(study, job) for job in Plan.read(study).jobs if job.subject.id in failed]
+    name, todo = LATER_VISITS.name, {}
+    for results in (each for each in people if each.falls_back(config) and each.freshness[name] != "done"):
+        job = Job(subject=replace(results.job.subject, problem=""), requests={name: results.requests[name]})
+        todo[results.id] = job, results, results.state().reason
+    if not todo:
+        return
+    with closing(run_jobs(study, [job for job, *_ in todo.values()], config, jobs=jobs, then=draw_subject)) as outcomes:
+        for subject, reason in progress(outcomes, len(todo), "Visits after a failed baseline"):
+            if reason:
+                log.warning("%s: the later visits fail too: %s", subject, reason)
+                _, results, first_reason = todo[subject]
+                results.record_failure(first_reason)
+
+
 def process_subjects(study: StudyFolder, subjects: Sequence[str], config: Config, jobs: int) -> list[str]:
     """Bring some subjects up to date, and return those who failed."""
     todo, failed = remaining_jobs(study, subjects)
@@ -129,6 +147,8 @@ def process_subjects(study: StudyFolder, subjects: Sequence[str], config: Config
             if reason:
                 log.warning("%s fails: %s", subject, reason)
                 failed.append(subject)
+    if failed:
+        _keep_later_visits(study, failed, config, jobs)
     return failed
 
 

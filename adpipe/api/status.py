@@ -52,7 +52,9 @@ def _cell(inventory: Inventory, results: SubjectResults, names: Sequence[str], o
 
 def subject_status(inventory: Inventory) -> pd.DataFrame:
     """Tabulate each subject's stages. The baseline's steps share the column ``preprocess``; the rest have their own."""
-    own = [step for step in STEPS.values() if step.scope == "subject" or step.role == "on demand"]
+    own = [
+        step for step in STEPS.values() if step.role == "on demand" or (step.scope, step.role) == ("subject", "imaging")
+    ]
     for step in (step for step in own if step.role == "on demand"):
         inventory.as_last_run(step)
     rows = []

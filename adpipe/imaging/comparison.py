@@ -1,6 +1,6 @@
 """Compare any number of one person's visits, and refuse those whose differences cannot be told from atrophy."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from adpipe.atlases.template import STRUCTURES
@@ -36,14 +36,14 @@ class Comparison:
 
 
 def compare_visits(
-    visits: Sequence[Visit], masks: Sequence[Volume | None], structures: Volume, config: LongitudinalConfig
+    visits: Iterable[Visit], masks: Sequence[Volume | None], structures: Volume, config: LongitudinalConfig
 ) -> Comparison:
     """Measure each of two or more visits against their mean.
 
     Parameters
     ----------
     visits
-        From `open_visit`, in any order.
+        From `open_visit`, in any order. Those from an iterator are freed once their sharpness is matched.
     masks
         The user's brain mask, or None, for each visit.
     structures
@@ -57,6 +57,6 @@ def compare_visits(
         Where the visits cannot be compared. It is a `MismatchError` if one visit can be blamed.
     """
     series = prepare_series(visits, masks, config.mask_margin_mm)
-    register = register_syn if config.method == "ants" and len(visits) == 2 else None
+    register = register_syn if config.method == "ants" and len(series.visits) == 2 else None
     deformations = fit_deformations(series, soft_masks(series, structures, _OWN_PACE), register)
     return Comparison(series, deformations, Growth.from_velocities(series, deformations.velocities))

@@ -39,6 +39,7 @@ SETTLED_MM = 0.15
 """A step this short, a tenth of an edge's width, is well within the linear model."""
 LEAST_NOISE = 0.003
 """Of white matter. Below it, what the model cannot express outweighs the noise."""
+_THINNED = np.s_[::2, ::2, ::2]
 _GAIN, _OFFSET, _THICKENING = range(3)
 """The terms whose amounts vary over the head. The offset is there because contrast varies with the transmit field."""
 
@@ -193,9 +194,8 @@ def _unexplained_pct(series: Series, residuals: Sequence[np.ndarray]) -> np.ndar
     return np.sqrt(np.maximum(observed - expected, 0) * 2 * count / (count - 1))
 
 
-def _stride_mm(series: Series, before: np.ndarray, after: np.ndarray) -> float:
-    thinned = np.s_[::2, ::2, ::2]
-    return float(np.percentile(np.abs(after[thinned] - before[thinned])[series.brain[thinned]], 99.9))
+def _stride_mm(series: Series, thinned_before: np.ndarray, after: np.ndarray) -> float:
+    return float(np.percentile(np.abs(after[_THINNED] - thinned_before)[series.brain[_THINNED]], 99.9))
 
 
 def fit_deformations(series: Series, structures: Sequence[np.ndarray], register: Register | None) -> Deformations:
@@ -235,7 +235,11 @@ def fit_deformations(series: Series, structures: Sequence[np.ndarray], register:
             fits.append(free.fit(root * target))
             residuals[row] = target - free.predict(fits[-1]) / root
             moved.append(velocity + model.atrophy(free, fits[-1]))
-        previous, velocities = velocities, _balanced(moved)
+        previous, velocities = (
+            [own[_THINNED].copy() for own in velocities],
+            [],
+        )  # A long series' fields fill the memory.
+        velocities, moved = _balanced(moved), []
         if step and max(_stride_mm(series, previous[index], velocities[index]) for index in solved) < SETTLED_MM:
             break
 
@@ -248,9 +252,9 @@ def fit_deformations(series: Series, structures: Sequence[np.ndarray], register:
         started = _balanced([model.atrophy(free, fit) for fit in fits])
         images = _read(series, started)[0] + corrections + [model.strain(velocity) for velocity in started]
         velocities = [start + rest for start, rest in zip(started, register(series, images), strict=True)]
-    restored = _balanced(restore_rim(series, [velocities[index] for index in solved], structures))
+    velocities = restore_rim(series, [velocities[index] for index in solved], structures)
     return Deformations(
-        velocities=[Displacement(velocity, series.grid) for velocity in restored],
+        velocities=[Displacement(velocity, series.grid) for velocity in _balanced(velocities)],
         images=unmoved + corrections,
         unexplained_pct=unexplained_pct,
         contrast_pct=contrast_pct,

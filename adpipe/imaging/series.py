@@ -1,6 +1,6 @@
 """The front end that both longitudinal methods share: any number of visits, made alike in their common space."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -129,12 +129,12 @@ def _masked(visits: Sequence[Visit], masks: Sequence[Volume | None], brain: np.n
     return np.logical_or.reduce(given or [brain])
 
 
-def prepare_series(visits: Sequence[Visit], masks: Sequence[Volume | None], margin_mm: float) -> Series:
+def prepare_series(visits: Iterable[Visit], masks: Sequence[Volume | None], margin_mm: float) -> Series:
     """Align two or more visits of one person, and match their geometry and sharpness.
 
     ``masks`` are the user's brain masks, one or None a visit. Raises `MismatchError`.
     """
-    coarse = HEAD_GRID.with_spacing(4)
+    visits, coarse = list(visits), HEAD_GRID.with_spacing(4)
     brain_mm = coarse.points_mm()[_average(visits, lambda visit: visit.tissues, coarse, 0).sum(-1) > 0.3]
     visits = align(visits, brain_mm, motion.RIGID, 25)
     blur_mm2 = missing_blur_mm2(visits, brain_mm)

@@ -13,7 +13,7 @@ from adpipe.geometry.volume import Volume
 from adpipe.imaging.comparison import REGIONS, Comparison
 from adpipe.imaging.mismatch import MOST_CONTRAST_PCT, MismatchError
 
-ALGORITHM_VERSION = 1
+ALGORITHM_VERSION = 2
 _STEPS = 2**14  # Of a map's values. Rounded, it compresses, and no region's rate moves by 0.001%.
 
 Length = Callable[[Sequence[int]], tuple[float, int]]
@@ -122,9 +122,9 @@ def stripped_visits(comparison: Comparison) -> Volume:
     return series.volume((comparison.deformations.images * shown).T)
 
 
-def measure_trajectory(comparison: Comparison, anchor: Anchor, names: Mapping[int, str]) -> Trajectory:
-    """Measure the brain, its `REGIONS` and each named label of the anchor's regions at every visit."""
-    growth, regions = comparison.growth, {**REGIONS, **{name: (label,) for label, name in names.items()}}
+def measure_trajectory(comparison: Comparison, anchor: Anchor, labels: Mapping[str, int]) -> Trajectory:
+    """Measure the brain, its `REGIONS` and each of the named ``labels`` in the anchor's regions at every visit."""
+    growth, regions = comparison.growth, {**REGIONS, **{name: (label,) for name, label in labels.items()}}
     changes = {"brain": growth.brain_pct(), **growth.regions_pct(anchor.regions, regions)}
     return Trajectory(
         changes_pct={name: pct - pct[0] for name, pct in changes.items() if np.isfinite(pct).all()},

@@ -17,6 +17,7 @@ from adpipe.report.site import Site, as_rows
 from adpipe.report.subject_pictures import subject_figures
 from adpipe.report.words import Row
 from adpipe.workflows.inventory import Inventory
+from adpipe.workflows.results import SubjectState
 from adpipe.workflows.steps import SHAPE
 
 _VIEWS = {
@@ -31,6 +32,8 @@ _VIEWS = {
 def _subjects(inventory: Inventory) -> list[Row]:
     """List the rows of subjects.tsv, and a row for each subject who is still waiting."""
     ended = {row["subject"]: row for row in as_rows(inventory.table)}
+    for subject, visits in ((subject, inventory.visits[subject]) for subject in inventory.measured):
+        ended[subject]["failed_visits"] = sum(row["status"] == "failed" for row in visits.rows(SubjectState("ok")))
     return [
         ended.get(id, {"subject": id, "diagnosis": results.job.subject.baseline.diagnosis, "status": "pending"})
         for id, results in inventory.subjects.items()

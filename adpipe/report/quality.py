@@ -67,6 +67,8 @@ def assess(subjects: Sequence[Row], shape_faults: Mapping[str, str]) -> tuple[li
         row["remarks"] = [row["reason"]] if row.get("reason") else []
         row["remarks"] += [f"Has the same scan as {row['duplicate_of']}."] if row.get("duplicate_of") else []
         row["remarks"] += [f"No shape: {shape_faults[row['subject']]}"] if row["subject"] in shape_faults else []
+        if count := row.get("failed_visits"):
+            row["remarks"].append(f"Left out of the rates: {count} bad scan{'s' * (count > 1)}.")
         row["suspect"] = row["status"] == "failed" or (
             row["status"] == "ok" and bool(row["outliers"] or row["remarks"])
         )

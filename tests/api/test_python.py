@@ -10,7 +10,8 @@ from nilearn.image import mean_img
 
 import adpipe
 from adpipe.api import demo
-from adpipe.atlases.template import MAP_GRID
+from adpipe.atlases.atlas import cerebra
+from adpipe.atlases.template import ATLAS_IDS, MAP_GRID
 from adpipe.geometry.files import load_volume
 from adpipe.study.files import read_table
 from adpipe.study.layout import StudyFolder
@@ -91,3 +92,13 @@ def test_the_demos_atrophy_is_found_by_ants_from_a_script_without_a_main_guard(t
     assert "method: ants" in (study.path / "config.yaml").read_text()
     assert row.hippocampus_change_pct_per_year < -2 and row.ventricle_change_pct_per_year > 4  # Planted: -6 and 10.
     assert np.isin([17, 53], study.image("sim01", "structures").get_fdata()).all()
+    visits, rates = study.table("visits"), study.table("rates").set_index("region")["change_pct_per_year"]
+    assert (
+        visits["hippocampus_left_ml"][0] == row.hippocampus_left_ml and visits["ventricle_ml"].is_monotonic_increasing
+    )
+    assert rates["hippocampus"] == pytest.approx(row.hippocampus_change_pct_per_year, rel=0.25)
+    assert rates["left amygdala"] < -2 and abs(rates["left precentral"]) < 1
+    grey = study.image("sim01", "gm_visits").get_fdata()
+    hippocampus_ml = grey[np.isin(cerebra().labels, [ATLAS_IDS[17], ATLAS_IDS[53]])].sum(0)
+    slope = np.polyfit(visits["years"], 100 * np.log(hippocampus_ml), 1)[0]
+    assert slope == pytest.approx(rates["hippocampus"], rel=0.25)  # A user's atlas reads its rates from this map.

@@ -67,6 +67,7 @@ def open_visit(scan, **rest):
 
 
 def compare_visits(visits, *rest):
+    visits = list(visits)
     orders = [visit.scan.data[0, 0, 0] for visit in visits]
     if OTHER_PERSON in orders:
         raise MismatchError("The visits show two people.", orders.index(OTHER_PERSON))

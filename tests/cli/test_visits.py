@@ -86,8 +86,32 @@ def test_a_bad_visit_is_left_out_alone_even_if_it_is_the_followup(adpipe, run, s
         assert np.isnan(own.brain_ml.iloc[bad])
         kept = line(np.delete(DAYS, bad), np.delete(SIZES, bad))
         assert rates.change_pct_per_year[subject] == pytest.approx(kept.slope, abs=2e-4)
+    assert study.report_file.read_text("utf-8").count("Left out of the rates: 1 bad scan.") == 8
     paired = Study(study.root).table("subjects").brain_change_pct_per_year.notna()
     assert list(paired) == [True, False] * 4  # No other visit takes the follow-up's place.
+
+
+def test_a_bad_baseline_fails_its_subject_and_keeps_the_other_visits(adpipe, run, standins, inputs, study):
+    add(inputs, "blank", sizes=(standins.NOT_A_BRAIN, *SIZES[1:]))
+    add(inputs, "gone")
+    (inputs.folder / inputs.rows[-4]["t1w"]).unlink()
+    for again in (False, True):
+        visits, rates, said = run(status=1)
+        assert list(visits.status) == ["failed", "ok", "ok", "ok"] * 2 and "not a brain" in visits.reason[0]
+        assert list(visits.brain_ml.notna()) == [False, True, True, True] * 2
+        assert_allclose(rates.change_pct_per_year, [line(DAYS[1:], SIZES[1:]).slope] * 2, atol=2e-4)
+        assert ("after a failed baseline" in said) != again
+    assert list(Study(study.root).status().preprocess) == ["failed"] * 2
+
+
+def test_a_long_series_is_fitted_again_without_its_bad_visit(run, standins, inputs):
+    days, sizes = 100 * np.arange(9), 1000 - 3 * np.arange(9)
+    add(inputs, "A", days, [*sizes[:7], standins.OTHER_PERSON, sizes[8]])
+    rates = run()[1]
+    assert rates.visits["A"] == 8
+    assert rates.change_pct_per_year["A"] == pytest.approx(
+        line(np.delete(days, 7), np.delete(sizes, 7)).slope, abs=2e-4
+    )
 
 
 def test_no_slope_crosses_a_change_of_scanner_and_repeats_count_once(adpipe, run, standins, inputs):

@@ -26,6 +26,16 @@ def chosen(folder):
     return [int(scan.source.rpartition("I")[2]) for scan in subject.scans]
 
 
+def test_each_visit_takes_the_scores_of_its_own_examination(folder):
+    rows = ["bl,2011-01-20,29,-4", "m06,2011-07-01,28,1", "m12,2012-01-25,26,2.5"]
+    folder.text("ADNIMERGE.csv", "RID,DX,VISCODE,EXAMDATE,MMSE,CDRSB\n" + "".join(f"9001,MCI,{row}\n" for row in rows))
+    for number, day in enumerate(("2011-01-10", "2012-01-15", "2014-01-15"), 1):
+        name = f"ADNI_999_S_9001_MR_MPRAGE_br_raw_20150101000000000_1_S{number}_I{number}.nii"
+        folder.image(f"ADNI/999_S_9001/MPRAGE/{day}_10_00_00.0/I{number}/{name}")
+    found = [scan.covariates for scan in folder.read()["999_S_9001"].visits]
+    assert found == [{"mmse": "29", "cdr_sb": "1"}, {"mmse": "26", "cdr_sb": "2.5"}, {}]
+
+
 def test_the_best_image_and_its_mask(folder):
     nifti(folder, "2006-01-10", 10, 1, "MPRAGE")
     nifti(folder, "2006-01-10", 10, 2, "MPR__GradWarp")
