@@ -1,7 +1,9 @@
 """Progress bars with a time estimate, and the one parallel map."""
 
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Any, TypeVar
 
 from threadpoolctl import threadpool_limits
@@ -26,6 +28,11 @@ def progress(iterable: Iterable[T], total: int, label: str) -> Iterable[T]:
     )
 
 
+def _call_in(folder: Path, function: Callable[[Any], T], item: Any) -> T:
+    os.chdir(folder)  # Workers are reused, and keep the folder in which they were started.
+    return function(item)
+
+
 def parallel_map(function: Callable[[Any], T], items: Sequence[Any], *, jobs: int, label: str) -> Iterator[T]:
     """Yield ``function`` of each item, in order. BLAS keeps to one thread, so ``jobs`` changes no digit.
 
@@ -40,4 +47,6 @@ def parallel_map(function: Callable[[Any], T], items: Sequence[Any], *, jobs: in
 
         with parallel_config("loky", inner_max_num_threads=1):
             parallel = Parallel(workers, return_as="generator")
-        yield from progress(parallel(delayed(function)(item) for item in items), len(items), label)
+        yield from progress(
+            parallel(delayed(_call_in)(Path.cwd(), function, item) for item in items), len(items), label
+        )
