@@ -123,7 +123,7 @@ class WrapperConfig(Section):
     min_patches: int = Field(default=20, ge=1)
     """Select at least this many: one feature leaves no metric to learn."""
 
-    max_patches: int = Field(default=90, ge=1, le=500)
+    max_patches: int = Field(default=120, ge=1, le=500)
     """Select at most this many, whatever the minimum."""
 
 

@@ -7,7 +7,7 @@ from adpipe.features.arrays import Array, Fitted
 
 _FLOOR = 0.02  # Of the typical region's spread: a region that barely varies must not outweigh the rest.
 EVERY_VOXEL = 11  # For `same_people`. Smoothed neighbours say little more, and it compares every pair of subjects.
-_SAME_PERSON = 0.7  # Of the distance to strangers: see benchmarks/same_people.py. A false link only shares a fold.
+_SAME_PERSON = 0.7  # Rescans gave 0.2 and 0.3, and strangers 0.87 or more. A false link only shares a fold.
 
 
 def likeness_ratios(maps: np.ndarray, strangers_from: int) -> np.ndarray:

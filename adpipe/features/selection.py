@@ -124,20 +124,25 @@ def _candidates(
 
 
 def _choose(
-    candidates: dict[str, Candidates], fold: Fold, config: Config
+    candidates: dict[str, Candidates], rivals: Sequence[Sequence[str]], fold: Fold, config: Config
 ) -> tuple[list[tuple[str, int]], np.ndarray | None]:
-    """Choose features by their sources and columns, and give their weights."""
+    """Choose features by their sources and columns, and give their weights.
+
+    Each list of ``rivals`` is a map and the regions that join it, and has a shortlist of its own.
+    """
     wrapper, count = config.classify.wrapper, None
     if (share := wrapper.candidates_per_subject) and not is_number(fold.y):
         least = wrapper.max_patches if wrapper.criterion == "smooth" else wrapper.min_patches
         count = max(min(round(share * len(fold.train)), _MAX_CANDIDATES), least)
-    names, parts = [], []
-    for source, offered in candidates.items():
-        values = offered.values[fold.train]
-        columns = shortlist(values, fold.y, count)
-        names += [(source, column) for column in columns.tolist()]
+    names, parts = list[tuple[str, int]](), []
+    for sources in rivals:
+        taken = set(names)  # A table of regions may join two maps.
+        offered = [(source, column) for source in sources for column in range(candidates[source].values.shape[1])]
+        values = np.hstack([candidates[source].values[fold.train] for source in sources])
+        columns = [column for column in shortlist(values, fold.y, count).tolist() if offered[column] not in taken]
+        names += [offered[column] for column in columns]
         parts.append(values[:, columns])
-    if all(isinstance(offered.origin, Projection) for offered in candidates.values()):
+    if all(isinstance(candidates[source].origin, Projection) for source, _ in names):
         # Components are few and uncorrelated: a high minimum would force in noise.
         wrapper = wrapper.model_copy(update={"min_patches": min(wrapper.min_patches, _MIN_COMPONENTS)})
     X, weights = np.hstack(parts), None
@@ -168,6 +173,6 @@ def select(data: Measurements, folds: Sequence[Fold], config: Config) -> Iterato
                 candidates[source] = _candidates(data, source, regions, each.values, fold, config)
         selection = Selection(candidates, {}, {})
         for name in config.features.sets:
-            offered = {source: candidates[source] for source in data.sources(sources_of(name))}
-            selection.chosen[name], selection.weights[name] = _choose(offered, fold, config)
+            rivals = [data.sources(feature) for feature in sources_of(name)]
+            selection.chosen[name], selection.weights[name] = _choose(candidates, rivals, fold, config)
         yield selection

@@ -1,6 +1,5 @@
 """What is known of the subjects without their outcome."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -53,9 +52,9 @@ class Measurements:
     hippocampus: np.ndarray | None = None
     """(subjects,) sizes, for the clinician's baseline."""
 
-    def sources(self, features: Sequence[str]) -> list[str]:
-        """List some features, and then the sets of regions that join them."""
-        return [*features, *(name for name, each in self.sets.items() if set(each.joins) & set(features))]
+    def sources(self, feature: str) -> list[str]:
+        """List a feature, and then the sets of regions that join it."""
+        return [feature, *(name for name, each in self.sets.items() if feature in each.joins)]
 
     @property
     def maps(self) -> dict[str, FeatureSet]:

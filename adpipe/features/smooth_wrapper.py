@@ -9,7 +9,6 @@ import numpy as np
 
 from adpipe.config.analysis import WrapperConfig
 from adpipe.learning.evidence import chance_of_leading, strength
-from adpipe.learning.outcomes import memberships
 
 _KERNEL_VARIANCE = 10.0  # Of one step, in a standardised column. In simulations, 10 to 30 do alike and 3 overfits.
 _CLIP_SD = 3.0
@@ -24,20 +23,24 @@ def forward_steps(X: np.ndarray, y: np.ndarray, steps: int, families: np.ndarray
     A step multiplies the kernel by exp(-(a - b)^2 / 2). Of that, exp(-a^2 / 2) cancels between the groups, and exp(ab)
     is within 7% of three terms of its series, so one matrix product tries every column.
     """
-    Z = (np.clip(X, -_CLIP_SD, _CLIP_SD) / np.sqrt(_KERNEL_VARIANCE)).astype("f4")
-    terms = np.tile(np.exp(-(Z**2) / 2), 3) * np.hstack([np.ones_like(Z), Z, Z**2 / 2])
-    families, groups = np.arange(len(y)) if families is None else families, memberships(y).T
+    order = np.argsort(y, kind="stable")  # Each group is then a slice, which costs no copy.
+    Z = (np.clip(X[order], -_CLIP_SD, _CLIP_SD) / np.sqrt(_KERNEL_VARIANCE)).astype("f4", order="C")
+    terms = np.exp(-(Z**2) / 2) * np.array([np.ones_like(Z), Z, Z**2 / 2])
+    sizes, families = np.bincount(y), order if families is None else families[order]
+    groups = [slice(stop - size, stop) for size, stop in zip(sizes, sizes.cumsum(), strict=True)]
     kernel = (families[:, None] != families).astype("f4")
-    for member in groups:  # Each group's voters weigh 1 together, whoever is left out.
-        kernel[:, member] /= np.maximum(kernel[:, member].sum(axis=1, keepdims=True), 1)
-    balance, by_group = (1 / groups.sum(axis=1) @ groups).astype("f4"), [terms[member] for member in groups]
-    chosen = []
+    for group in groups:  # Each group's voters weigh 1 together, whoever is left out.
+        kernel[:, group] /= np.maximum(kernel[:, group].sum(axis=1, keepdims=True), 1)
+    balance, own, chosen = np.repeat(1 / sizes, sizes).astype("f4"), np.empty_like(Z), []
     for _ in range(steps):
-        own, total = np.empty_like(Z), np.full_like(Z, 1e-30)
-        for member, theirs in zip(groups, by_group, strict=True):
-            constant, linear, square = np.hsplit(kernel[:, member] @ theirs, 3)
-            votes = constant + Z * (linear + Z * square)
-            own[member] = votes[member]
+        total = np.full_like(Z, 1e-30)
+        for group in groups:
+            constant, linear, votes = kernel[:, group] @ terms[:, group]
+            votes *= Z
+            votes += linear
+            votes *= Z
+            votes += constant
+            own[group] = votes[group]
             total += votes
         chosen.append(int(np.argmax(balance @ np.log(own / total + np.float32(_LABEL_NOISE)))))
         kernel *= np.exp(-((Z[:, chosen[-1], None] - Z[:, chosen[-1]]) ** 2) / 2)
@@ -51,7 +54,10 @@ def smooth_selection(
     """Give the chosen columns of the standardised training table and their weights, the heaviest first."""
     steps = -(-min(config.max_patches, X.shape[1]) // 3)
     forward = np.bincount(forward_steps(X, y, steps, families), minlength=X.shape[1]) / steps
-    weights = _FORWARD_SHARE * forward + (1 - _FORWARD_SHARE) * chance_of_leading(strength(X, y), steps)
+    strengths, leading = strength(X, y), np.zeros(X.shape[1])
+    strongest = np.argsort(-strengths, kind="stable")[: config.max_patches]
+    leading[strongest] = chance_of_leading(strengths[strongest], steps)
+    weights = _FORWARD_SHARE * forward + (1 - _FORWARD_SHARE) * leading
     order = np.argsort(-weights, kind="stable")
     enough = int(np.searchsorted(weights[order].cumsum(), _KEPT_WEIGHT)) + 1
     kept = order[: min(max(enough, config.min_patches), config.max_patches)]

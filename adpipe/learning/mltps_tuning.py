@@ -17,6 +17,7 @@ _FOLDS = 4
 _RELATIVE_LAMBDAS = np.array([3, 0.1, 3e-3, 1e-4])  # From all but linear to all but free.
 _PROGRESS = np.array([0, 0.15, 0.35, 0.6, 0.8, 0.93, 0.99])
 _HEAD_START = 0.15  # Over the root of the sample count: about half a standard error of an accuracy.
+_VOTE_HEAD_START = 0.4  # A vote of many is hard to better, and selected features flatter a map fitted to them.
 
 Folds = list[tuple[NDArray, NDArray]]
 
@@ -48,7 +49,7 @@ class Search:
         # A broad hill is more likely to be real than a lone peak.
         smooth = gaussian_filter(np.array(scores), (0, 0.5, 0.7), mode="nearest")
         if self.progress is None:  # The best of many tries wins a little by luck, so learning must win by more.
-            smooth[0, :, 0] = scores[0][:, 0] + _HEAD_START / np.sqrt(len(X))
+            smooth[0, :, 0] = scores[0][:, 0] + (_VOTE_HEAD_START if self.voters else _HEAD_START) / np.sqrt(len(X))
         scaling, place, stop = np.unravel_index(smooth.round(9).argmax(), smooth.shape)
         return scalings[scaling], int(place), float(self.stops()[stop])
 

@@ -6,7 +6,7 @@ from sklearn.linear_model import Ridge
 from adpipe.learning.evidence import chance_of_leading, strength
 from adpipe.learning.target import Target
 
-_COLUMNS, _LEADING = 300, 30
+_COLUMNS, _LEADING = 600, 30
 _PENALTIES = np.geomspace(1000, 0.03, 19)  # For a kernel with a mean diagonal of 1: from the mean to a free fit.
 _FOLDS = 5
 
@@ -24,7 +24,7 @@ def ridge_weights(
     """Choose columns of a standardised table, strongest first, and the reciprocal of each one's penalty.
 
     Inner folds choose the columns afresh. They cannot redraw the patches, which flatters a free fit, so the penalty is
-    the largest whose error is within a standard error of the least.
+    the largest whose error is within half a standard error of the least.
     """
     errors = np.empty((len(_PENALTIES), len(y)))
     for _, _, train, test in Target([], y, families=families).splits(folds=_FOLDS, repeats=1, seed=seed):
@@ -34,7 +34,7 @@ def ridge_weights(
         along = values * (left.T @ (y[train] - y[train].mean())) / (values**2 + _PENALTIES[:, None])
         errors[:, test] = (along @ right @ scaled[test].T + y[train].mean() - y[test]) ** 2
     excess = errors - errors[errors.mean(axis=1).argmin()]
-    penalty = _PENALTIES[np.argmax(excess.mean(axis=1) <= excess.std(axis=1) / np.sqrt(len(y)))]
+    penalty = _PENALTIES[np.argmax(excess.mean(axis=1) <= excess.std(axis=1) / 2 / np.sqrt(len(y)))]
     columns, prior = _prior(X, y)
     return columns, prior / penalty
 

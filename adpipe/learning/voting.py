@@ -21,7 +21,11 @@ def local_mean_distances(
 
     ``barred`` is true for each (query, sample) that may not vote.
     """
-    squared, shares = squared_distances(queries, samples), np.atleast_1d(shares)
+    shares = np.atleast_1d(shares)
+    if barred is None and shares.tolist() == [1]:  # The usual case, which needs no ranking.
+        groups = memberships(codes).T
+        return squared_distances(queries, groups @ samples / groups.sum(axis=1, keepdims=True))[None]
+    squared = squared_distances(queries, samples)
     if barred is not None:
         squared[barred] = np.inf
     found = np.empty((len(shares), len(queries), codes.max() + 1))

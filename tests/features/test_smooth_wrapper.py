@@ -30,4 +30,4 @@ def test_a_subtype_is_kept_beside_many_copies_of_a_stronger_feature():
     X[:, :100] = 0.2 * X[:, :100] + (rng.normal(size=200) + 4 * (y & ~rare))[:, None]
     X[:, 149] += 4 * rare
     columns, weights = smooth_selection((X - X.mean(axis=0)) / X.std(axis=0), y, WrapperConfig())
-    assert 149 in columns[:5] and (np.diff(weights) <= 0).all() and len(columns) <= 90
+    assert 149 in columns[:5] and (np.diff(weights) <= 0).all() and len(columns) <= 120
