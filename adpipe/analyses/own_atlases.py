@@ -2,6 +2,7 @@
 
 import logging
 import re
+from functools import cache
 from pathlib import Path
 
 import nibabel as nib
@@ -11,7 +12,7 @@ from pydantic import BaseModel, Field
 from scipy import sparse
 
 from adpipe.atlases.own import load_own_atlas, region_shares
-from adpipe.atlases.template import MAP_GRID
+from adpipe.atlases.template import MAP_GRID, Tissue, load_priors
 from adpipe.datasets.records import some
 from adpipe.datasets.region_names import read_region_names
 from adpipe.errors import InputError, ScanError
@@ -83,6 +84,13 @@ def add_atlas(inventory: Inventory, image: Path, names_file: Path | None, name: 
         write_table(pd.DataFrame(result.names.items(), columns=["index", "name"]), draft(folder / "atlas.tsv"))
 
 
+@cache
+def _white_surface() -> np.ndarray:
+    """Weigh the map's voxels by how much of the white matter's surface they hold, as the study's own means do."""
+    priors = resample(load_priors(), MAP_GRID).data
+    return priors[..., Tissue.GM] * priors[..., Tissue.WM] + 1e-3
+
+
 def _measure(results: SubjectResults, key: str, shares: sparse.csr_array, names: list[str]) -> _Person:
     def sums_ml(values: np.ndarray) -> np.ndarray:
         return shares @ values.reshape(shares.shape[1], *values.shape[3:]).astype(float) * MAP_GRID.voxel_ml
@@ -94,9 +102,9 @@ def _measure(results: SubjectResults, key: str, shares: sparse.csr_array, names:
         found["regional_sizes"] = sums_ml(resample(load_displacement(path).jacobian(), MAP_GRID).data)
     if path := results.feature_file("thickness"):
         thickness = load_map(path).data
-        cortex_ml = sums_ml(thickness > 0)
-        on_cortex = cortex_ml > _LEAST_CORTEX * sums_ml(np.ones_like(thickness))
-        found["regional_thickness"] = sums_ml(thickness) / np.where(on_cortex, cortex_ml, np.nan)
+        on_cortex = sums_ml(thickness > 0) > _LEAST_CORTEX * sums_ml(np.ones_like(thickness))
+        area = _white_surface() * (thickness > 0)
+        found["regional_thickness"] = sums_ml(thickness * area) / np.where(on_cortex, sums_ml(area), np.nan)
     for table, values in found.items():
         person.rows[table] = {
             name: round(value, 4) for name, value in zip(names, values.tolist(), strict=True) if np.isfinite(value)

@@ -18,7 +18,8 @@ _ROUNDING = 0.01  # Labels stored as scaled floats miss a whole number by far le
 _LEAST_FLAT = 0.4  # Of labelled voxels, those that equal the next. A scan's or a probability map's seldom do.
 _MARGIN_MM = 3  # The MNI's templates differ by about this much.
 _LEAST_INSIDE = 0.92  # Atlases that include the fluid around the brain spill a few per cent.
-_WHOLE_BRAIN_ML, _LEAST_SPAN = 300, 0.92  # The template is a tenth longer and wider than most people's brains.
+_WHOLE_BRAIN_ML = 500  # About a cortex. A network's mask holds less, and need not reach the outline.
+_OUTLINE_MM = 9  # The template is a tenth longer and wider than most people's brains.
 
 
 def _why_not_mni(labels: Volume) -> str:
@@ -29,9 +30,12 @@ def _why_not_mni(labels: Volume) -> str:
     near = brain.with_data(ndimage.binary_dilation(brain.data, iterations=_MARGIN_MM))
     if (share := sample(near, points_mm, nearest=True, fill=0).mean()) < _LEAST_INSIDE:
         return f"only {share:.0%} of its labels lie on the template's brain"
-    spans = np.ptp(points_mm, axis=0)[:2] / np.ptp(brain.grid.centres_mm(np.flatnonzero(brain.data)), axis=0)[:2]
-    if len(points_mm) * labels.grid.voxel_ml > _WHOLE_BRAIN_ML and spans.min() > 0.75 and spans.max() < _LEAST_SPAN:
-        return f"it shows a whole brain of only {spans.mean():.0%} of the template's length and width"
+    template_mm = brain.grid.centres_mm(np.flatnonzero(brain.data))
+    # Both sides, both poles and the crown. An atlas may leave out the cerebellum, so not the base.
+    misses_mm = np.abs([*(points_mm.max(0) - template_mm.max(0)), *(points_mm.min(0) - template_mm.min(0))[:2]])
+    spans_brain = (np.ptp(points_mm, axis=0) > 0.7 * np.ptp(template_mm, axis=0))[:2].all()
+    if spans_brain and len(points_mm) * labels.grid.voxel_ml > _WHOLE_BRAIN_ML and misses_mm.max() > _OUTLINE_MM:
+        return f"it shows a whole brain whose outline is {misses_mm.max():.0f} mm from the template's"
     return ""
 
 

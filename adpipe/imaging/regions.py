@@ -16,13 +16,13 @@ from adpipe.atlases.regions import (
 )
 from adpipe.geometry.displacement import Displacement
 from adpipe.geometry.sampling import resample
-from adpipe.geometry.volume import Grid, Volume, bounding_box
+from adpipe.geometry.volume import Grid, Volume, bounding_box, move
 from adpipe.imaging.conditioning import as_conditioned, onto
 from adpipe.imaging.parcellation import parcellate
 from adpipe.imaging.ribbon import Ribbon, find_ribbon
 from adpipe.imaging.thickness import MAX_VOXEL_MM, column_thickness_mm, column_weights, thickness_map
 
-ALGORITHM_VERSION = 1
+ALGORITHM_VERSION = 2
 _RIM_VOXELS = 3  # The ribbon's stencils reach two voxels.
 _LEAST_AGREEMENT = 0.25  # Any protocol shares over half its voxels with ours; another space or side, next to none.
 
@@ -81,7 +81,8 @@ def _thickness(
     values, weights = at_roots[roots], column_weights(wm, ribbon, at_roots)[roots] / np.bincount(roots)[roots]
     totals, areas = (np.bincount(ids, each, max(CORTEX.values()) + 1) for each in (values * weights, weights))
     means = {name: float(totals[label] / areas[label]) for name, label in CORTEX.items() if areas[label]}
-    return thickness_map(to_template(gm.grid.centres_mm(voxels)), values, weights), means
+    template_mm = to_template(move(gm.grid.affine, ribbon.roots_mm / gm.grid.spacing_mm))[roots]
+    return thickness_map(template_mm, values, weights), means
 
 
 def measure_regions(
