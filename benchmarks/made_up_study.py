@@ -42,6 +42,7 @@ _MEANS_AND_SDS = {
         "hippocampus_left_ml": (3.4, 0.3),
         "hippocampus_right_ml": (3.5, 0.3),
     },
+    "regions": {},
     "change": {"brain_change_pct_per_year": (-0.6, 0.4), "hippocampus_change_pct_per_year": (-2, 1)},
 }
 
