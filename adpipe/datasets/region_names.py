@@ -43,7 +43,8 @@ def read_region_names(path: Path) -> dict[int, str]:
     elif not (rows := _without_headings(path)):
         raise InputError(f"{path} names no region. Give a table with the columns index and name.")
     names: dict[int, str] = {}
-    for index, name in rows:
+    for index, text in rows:
+        name = " ".join(text.split())
         if not (number := _WHOLE_NUMBER.fullmatch(index)) or not name:
             reading.problems.append(f"{path}: the row {index!r}, {name!r} needs a whole number and a name.")
         elif names.setdefault(int(number[1]), name) != name:
