@@ -76,6 +76,31 @@ def test_ticking_subjects_gives_a_command_that_excludes_them(page, scanned, copy
     assert set(read_table(study.subjects_file).query("status == 'excluded'")["subject"]) == {"9", "=1+1"}
 
 
+@pytest.mark.parametrize("way_back", ["history", "link"])
+def test_ticks_stay_on_their_subjects_after_sorting_and_a_visit_to_another_page(page, scanned, way_back):
+    page.goto((scanned.report_dir / "quality.html").as_uri())
+    page.get_by_role("button", name="Subject").click()
+    for subject in ("3", "4"):
+        page.get_by_label(f"Exclude {subject}", exact=True).check()
+    page.get_by_role("link", name="3", exact=True).click()
+    page.wait_for_url("**/sub-3*")
+    page.go_back() if way_back == "history" else page.get_by_role("link", name="Quality", exact=True).click()
+    page.wait_for_url("**/quality.html")
+    assert sorted(box.get_attribute("value") for box in page.locator("#quality input:checked").all()) == ["3", "4"]
+    assert sorted(page.locator("#ticked").inner_text().split()) == ["3", "4"]
+
+
+def test_ticks_ids_and_remarks_stay_in_view_in_a_narrow_window(page, scanned):
+    page.set_viewport_size({"width": 900, "height": 700})
+    page.goto((scanned.report_dir / "quality.html").as_uri())
+    assert page.evaluate("document.documentElement.scrollWidth") > 900
+    for offset in (0, 10_000):
+        page.evaluate(f"scrollTo({offset}, 0)")
+        for cell in (":first-child", ":nth-child(2)", ":last-child"):
+            box = page.locator(f"#quality tbody tr:first-child > {cell}").bounding_box()
+            assert -1 <= box["x"] <= 901 - box["width"]
+
+
 def test_the_visits_flick_by_themselves_and_by_hand(page, scanned):
     page.clock.install()
     page.goto(scanned.subject_page("3").as_uri())

@@ -24,10 +24,22 @@ for (const heading of document.querySelectorAll(".sortable thead th:has(button)"
   heading.addEventListener("click", () => sortBy(heading));
 }
 
-document.getElementById("quality")?.addEventListener("change", () => {
-  const labels = [...document.querySelectorAll("#quality input:checked")].map((box) => box.value);
+// Ticks are kept by subject. A browser would restore them by position, onto other people once the table had been sorted.
+const ticks = [...document.querySelectorAll("#quality input")];
+const ticksKey = `ticked ${location.pathname}`;
+
+function showTicks() {
+  const labels = ticks.filter((box) => box.checked).map((box) => box.value);
   document.getElementById("ticked").textContent = labels.join(" ") || "ID";
-});
+  sessionStorage.setItem(ticksKey, JSON.stringify(labels));
+}
+
+if (ticks.length) {
+  const kept = new Set(JSON.parse(sessionStorage.getItem(ticksKey)));
+  for (const box of ticks) box.checked = kept.has(box.value);
+  document.getElementById("quality").addEventListener("change", showTicks);
+  showTicks();
+}
 
 for (const flicker of document.querySelectorAll(".flicker")) {
   const button = flicker.querySelector("button");
