@@ -14,12 +14,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from adpipe.atlases.template import MAP_GRID
+from adpipe.atlases.template import DATA, MAP_GRID, load_atlas
 from adpipe.cli import main
 from adpipe.config.cohort import CohortConfig
 from adpipe.config.loading import KEY_TYPES, load_config
 from adpipe.datasets.read import read_cohort
 from adpipe.geometry.files import save_volume
+from adpipe.geometry.sampling import resample
 from adpipe.geometry.volume import Volume
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -73,6 +74,11 @@ def make_bids(folder):
     (folder / "participants.tsv").write_text(f"participant_id\tdiagnosis\n{rows}")
 
 
+def make_atlas(stem):
+    save_volume(resample(load_atlas(), MAP_GRID, nearest=True), Path(f"{stem}.nii.gz"))
+    shutil.copy(DATA / "regions.tsv", f"{stem}.tsv")
+
+
 class Reader:
     """Follows one page, in a folder that holds what the page takes for granted. /data stands for that folder."""
 
@@ -114,10 +120,18 @@ def test_the_blocks_run(page, adpipe, inputs, queue, quick, standins, monkeypatc
     blocks = FENCE.findall(PAGES[page])
     shell = "".join(block for language, block in blocks if language == "sh")
     settings = [*quick, "--set=shape.structures=hippocampus_left", "--set=shape.permutations=100", "--jobs=1"]
+    if re.search(r"\b(download|bids)\b", shell):  # The stand-in imaging draws no structure that has a surface.
+        settings.append("--set=stats.measures=gm")
     monkeypatch.chdir(inputs.folder)
     if "adpipe check download" in shell:
         make_download(Path("download"))
+    elif shell.startswith("adpipe norms"):
+        inputs.maps(42)
+        for age, row in enumerate(inputs.rows, 50):
+            row["age"] = age
+        inputs.labels()
     else:
+        make_atlas("schaefer400")
         inputs.maps(8)
         inputs.rows[6]["subject"] = "012"
         inputs.labels()

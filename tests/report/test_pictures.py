@@ -98,7 +98,9 @@ def test_a_dent_in_the_left_hippocampus_is_beside_the_l_in_every_view(tmp_path):
     parts = {"hippocampus_left": (-1, 0.01), "hippocampus_right": (0, 1)}
     rows = [(name, *cells) for name, cells in parts.items() for _ in template_surface(name).vertices]
     pd.DataFrame(rows, columns=["structure", "difference_mm", "p_corrected"]).to_csv(tmp_path / "map.tsv", sep="\t")
-    red, blue, side = painted(draw_surfaces(tmp_path / "map.tsv", ["ill", "well"]))
+    red, blue, side = painted(
+        draw_surfaces(tmp_path / "map.tsv", "ill less well", 0.05, ["difference_mm", "p_corrected"])
+    )
     places = np.argwhere((blue - red)[: int(0.75 * len(red))] > 30)[:, 1]  # Above the colour bar.
     centres = [places[4 * places // red.shape[1] == view].mean() for view in range(4)]
     assert set(map(side, centres)) == {"L"}
