@@ -150,6 +150,8 @@ def differences(baseline: Scan, later: Scan) -> list[str]:
     shared = baseline.acquisition.keys() & later.acquisition.keys()
     if "scanner_serial" in shared:  # A console can be renamed; the serial number stays.
         shared.discard("scanner")
+    elif baseline.site and later.site and baseline.site != later.site:
+        found.append(f"site ({later.site} against {baseline.site})")
     for name, fact in FACTS.items():
         if name in shared and baseline.acquisition[name] != later.acquisition[name]:
             first, second = baseline.acquisition[name], later.acquisition[name]

@@ -27,13 +27,6 @@ def length(times: Sequence[float]) -> tuple[float, int]:
     return (round(max(times) - min(times), 6), len(times)) if times else (0, 0)
 
 
-def scanner_changes(first: Scan, later: Scan) -> list[str]:
-    """List the `differences` of two scans, and their sites unless one scanner's serial number stands on both."""
-    serials = {scan.acquisition.get("scanner_serial") for scan in (first, later)}
-    moved = first.site and later.site and first.site != later.site and (len(serials) > 1 or None in serials)
-    return differences(first, later) + [f"site ({later.site} against {first.site})"] * bool(moved)
-
-
 def longest_part(visits: Sequence[Scan]) -> list[Scan]:
     """Pick the scans that will give the rates if none proves bad. The earlier part wins a tie."""
     parts = [[scan for scan in visits if scan.part == part] for part in sorted({scan.part for scan in visits} - {0})]
@@ -42,7 +35,7 @@ def longest_part(visits: Sequence[Scan]) -> list[Scan]:
 
 def why_apart(scan: Scan, used: Sequence[Scan]) -> str:
     """Say why a scan is not measured with the ``used`` ones, which belong to another part."""
-    changes = next(filter(None, (scanner_changes(other, scan) for other in used)), ["scanner"])
+    changes = next(filter(None, (differences(other, scan) for other in used)), ["scanner"])
     return f"It differs from the visits in use in {some(changes, 4)}. {NO_SLOPE_ACROSS}"
 
 
@@ -73,7 +66,7 @@ def with_parts(visits: Sequence[Scan], followup: Scan | None, config: CohortConf
         if reason:
             marked.append(replace(scan, unused=reason, is_missing=bool(missing)))
             continue
-        alike = [config.pair_unlike_scans or not any(scanner_changes(other, scan) for other in part) for part in parts]
+        alike = [config.pair_unlike_scans or not any(differences(other, scan) for other in part) for part in parts]
         if not any(alike):
             parts.append([])
         index = [*alike, True].index(True)

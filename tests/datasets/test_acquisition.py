@@ -2,7 +2,9 @@
 
 import pytest
 
+from adpipe.datasets.acquisition import differences
 from adpipe.datasets.export import manifest_bytes
+from adpipe.datasets.records import Scan
 from adpipe.datasets.table import subjects_table
 
 UNLIKE = [
@@ -128,3 +130,9 @@ def test_the_written_manifest_keeps_visits_unpaired(folder):
     path = folder.text("m.csv", "")
     path.write_bytes(manifest_bytes(folder.cohort, path))
     assert "Philips against GE" in folder.read("m.csv")["1"].pairing_note
+
+
+@pytest.mark.parametrize(("serial", "found"), [({}, ["site (B against A)"]), ({"scanner_serial": "1"}, [])])
+def test_another_site_is_another_scanner_unless_the_serial_number_says_otherwise(serial, found):
+    first, later = (Scan("1", "made up", site=site, acquisition=serial) for site in "AB")
+    assert differences(first, later) == found
