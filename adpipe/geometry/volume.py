@@ -54,6 +54,14 @@ class Grid:
         """The same voxels, placed in the space that the 4x4 ``matrix`` leads to."""
         return Grid(self.shape, matrix @ self.affine)
 
+    def box_around(
+        self, points_mm: np.ndarray, before: float | np.ndarray, after: float | np.ndarray
+    ) -> tuple[slice, ...]:
+        """The slices that hold (n, 3) points, with margins in voxels before and after them, within the grid."""
+        voxels = move(np.linalg.inv(self.affine), points_mm)
+        low, high = np.maximum(voxels.min(0) - before, 0), np.minimum(voxels.max(0) + after, self.shape)
+        return tuple(slice(int(start), int(stop)) for start, stop in zip(low, high, strict=True))
+
     def cropped(self, box: tuple[slice, ...]) -> "Grid":
         shift = from_matvec(np.eye(3), [part.start for part in box])
         return Grid(tuple(part.stop - part.start for part in box), self.affine @ shift)

@@ -90,7 +90,7 @@ def assess(cranium: Cranium) -> Quality:
     seen = brain & inside(cranium.scan.grid, GRID.points_mm())
     ours = np.minimum(sample(cranium.image, GRID.points_mm()[seen]), 1.2 * levels.wm)
     spread = np.cov(ours, sample(load_head(), template_mm[seen]), aweights=fit.votes.data[seen] + 1e-6)
-    zeroed = zeroed_share(cranium.scan, fit.log_gain.with_data(np.exp(fit.log_gain.data)), (levels.gm + levels.wm) / 2)
+    zeroed = zeroed_share(cranium.scan, fit.gain, (levels.gm + levels.wm) / 2)
     return Quality(
         noise_pct=100 * levels.noise / levels.wm,
         blur_mm=_blur_mm(cranium),

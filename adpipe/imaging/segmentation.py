@@ -10,7 +10,7 @@ from cachetools import LRUCache, cached
 from adpipe.atlases.template import Tissue, load_priors
 from adpipe.geometry.displacement import Displacement
 from adpipe.geometry.sampling import inside, resample, sample, smooth
-from adpipe.geometry.volume import Grid, Volume, box_grid, move
+from adpipe.geometry.volume import Grid, Volume, box_grid
 from adpipe.imaging import partial_volume as pv
 from adpipe.imaging.affine import align_template
 from adpipe.imaging.conditioning import condition
@@ -84,7 +84,7 @@ def template_cavity() -> Volume:
 
 
 def _skull(scan: Volume, fit: UnifiedFit) -> Skull:
-    gain = fit.log_gain.with_data(np.exp(fit.log_gain.data))
+    gain = fit.gain
     corrected = sample(scan, GRID.points_mm(), nearest=True, fill=0) * gain.data
     priors = sample(load_priors(), fit.warp.targets_mm()).reshape(-1, len(Tissue))
     brain = np.flatnonzero(cavity(priors) > 0.05)
@@ -105,9 +105,7 @@ def find_cranium(scan: Volume, *, bias_cutoff_mm: float) -> Cranium:
     fit = fit_unified(scan, bias_cutoff_mm=bias_cutoff_mm)
     skull = _skull(scan, fit)
     near = smooth(resample(skull.cavity, GRID), 3)
-    voxels = move(np.linalg.inv(scan.grid.affine), GRID.points_mm()[near.data > 0.05])
-    low, high = np.maximum(voxels.min(0) - 2, 0), np.minimum(voxels.max(0) + 3, scan.grid.shape)
-    image = scan.cropped(tuple(slice(int(a), int(b)) for a, b in zip(low, high, strict=True)))
+    image = scan.cropped(scan.grid.box_around(GRID.points_mm()[near.data > 0.05], 2, 3))
     points_mm = image.grid.points_mm()
     nearness, log_gain = np.moveaxis(
         sample(near.with_data(np.stack([near.data, fit.log_gain.data], -1)), points_mm), -1, 0

@@ -9,7 +9,7 @@ from scipy import ndimage
 from adpipe.atlases.template import load_temporal_lobes
 from adpipe.geometry.displacement import Displacement
 from adpipe.geometry.sampling import resample, sample, smooth
-from adpipe.geometry.volume import Grid, Volume, box_grid, move
+from adpipe.geometry.volume import Grid, Volume, box_grid
 from adpipe.imaging.fluid import wide_horns
 from adpipe.imaging.normalise import Level, refine_warp
 from adpipe.imaging.partial_volume import Levels
@@ -79,9 +79,7 @@ def _local_levels(intensities: np.ndarray, template_mm: np.ndarray, levels: Leve
 def locate_lobe(cranium: Cranium, warp: Displacement, side: int) -> Lobe:
     """Cut out and register one side's medial temporal lobe. ``side`` is -1 for the left and 1 for the right."""
     warp, grid = _local_warp(cranium, warp, side), cranium.image.grid
-    corners = move(np.linalg.inv(grid.affine), warp.grid.points_mm()[np.ix_(*[[4, -5]] * 3)].reshape(-1, 3))
-    low, high = np.maximum(corners.min(0), 0), np.minimum(corners.max(0) + 2, grid.shape)
-    box = tuple(slice(int(start), int(stop)) for start, stop in zip(low, high, strict=True))
+    box = grid.box_around(warp.grid.points_mm()[np.ix_(*[[4, -5]] * 3)].reshape(-1, 3), 0, 2)
     splits = np.maximum(np.rint(grid.moved(cranium.to_scan).spacing_mm), 1).astype(int)
     image = _split(cranium.image.cropped(box).moved(cranium.to_scan), splits)
     template_mm = warp(image.grid.moved(np.linalg.inv(cranium.to_scan)).points_mm())

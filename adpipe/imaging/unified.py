@@ -51,6 +51,11 @@ class UnifiedFit:
     stripped: bool
 
     @property
+    def gain(self) -> Volume:
+        """The exponential of ``log_gain``."""
+        return self.log_gain.with_data(np.exp(self.log_gain.data))
+
+    @property
     def votes(self) -> Volume:
         """How much each voxel counts towards the tissues' intensities, from 0 to 1."""
         return Volume(_votes(self.rest, self.lesion.data), GRID)

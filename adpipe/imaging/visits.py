@@ -105,13 +105,11 @@ def open_visit(scan: Volume, *, bias_cutoff_mm: float) -> Visit:
     tissues = cranium.volume(cranium.first_fractions()[:, [GM, WM]]).moved(cranium.to_scan)
 
     scan = cranium.scan.moved(cranium.to_scan)
-    voxels = move(np.linalg.inv(scan.grid.affine), cavity.grid.points_mm()[cavity.data > 0.5])
-    margin = HEAD_MARGIN_MM / scan.grid.spacing_mm
-    low, high = np.maximum(voxels.min(0) - margin, 0), np.minimum(voxels.max(0) + margin, scan.grid.shape)
-    scan = scan.cropped(tuple(slice(int(a), int(b)) for a, b in zip(low, high, strict=True)))
+    cavity_mm, margin = cavity.grid.points_mm()[cavity.data > 0.5], HEAD_MARGIN_MM / scan.grid.spacing_mm
+    scan = scan.cropped(scan.grid.box_around(cavity_mm, margin, margin))
 
     log_gain = cranium.fit.log_gain.moved(cranium.to_scan)
-    typical = np.median(sample(log_gain, cavity.grid.points_mm()[cavity.data > 0.5]))
+    typical = np.median(sample(log_gain, cavity_mm))
     values = scan.data * np.float32(np.exp(typical) / cranium.levels.wm)
     blank = scan.data == 0
     if not cranium.fit.stripped:  # In a whole head, a thin black line is bone or a vessel.
