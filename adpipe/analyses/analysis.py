@@ -185,7 +185,7 @@ _POOL_SETTINGS = ("features.sets", "features.maps", "features.patches", "feature
 PATCHES = Analysis(
     "extract-patches",
     "adpipe.analyses.patches",
-    version=2,
+    version=3,
     settings=("seed", *_POOL_SETTINGS, "validation.folds", "validation.repeats", "shape.matching", "shape.structures"),
     features=_classified,
     min_group=lambda config: config.validation.min_group,
@@ -194,7 +194,7 @@ PATCHES = Analysis(
 CLASSIFY = Analysis(
     "classify",
     "adpipe.analyses.classify",
-    version=2,
+    version=3,
     settings=("seed", "features", "classify", "validation", *MODEL_SETTINGS),
     features=_classified,
     builds_on=(PATCHES,),

@@ -9,7 +9,7 @@ from adpipe.analyses.feature_tables import feature_tables, frequency_map
 from adpipe.analyses.measurements import measurements
 from adpipe.analyses.patch_folds import headline_classifier
 from adpipe.analyses.regions import hippocampus_columns, regional_rows
-from adpipe.analyses.results import COVARIATES, Classification, Removed
+from adpipe.analyses.results import COVARIATES, Classification, FoldConfounds, Removed
 from adpipe.analyses.sample import Sample
 from adpipe.analyses.score_tables import score_tables
 from adpipe.config import Config
@@ -123,6 +123,7 @@ def compute(sample: Sample, draft: Draft, jobs: int) -> None:
             for source, (design, left_in) in designs.items()
             if source in sample.features
         },
+        fold_confounds=FoldConfounds.count([fold.fitted.removed for fold in nested.folds], sample.features),
         warnings=warnings,
         settings=config.model_dump(mode="json", include={"seed", "features", "classify", "validation"}),
         files=[*tables, *maps, MODEL_FILE],

@@ -1,13 +1,12 @@
 """What a task's wrapper selected, how often, and every subject's features."""
 
-from collections import Counter
-
 import numpy as np
 import pandas as pd
 
+from adpipe.analyses.agreement import agreement_table
 from adpipe.analyses.patches import feature_name, pool_table
 from adpipe.analyses.sample import Sample
-from adpipe.atlases.atlas import Atlas, cerebra
+from adpipe.atlases.atlas import Atlas
 from adpipe.atlases.template import MAP_GRID
 from adpipe.features.patches import patch_box
 from adpipe.features.selection import Pools, Regions, Selection
@@ -49,18 +48,11 @@ def feature_tables(
             rows.append((name, order, feature_name(source, column), source, weight, region))
     selected = pd.DataFrame(rows, columns=["features", "order", "patch", "map", "weight", "region"])
     places = patches.astype(dict.fromkeys(["width", "x_mm", "y_mm", "z_mm"], "Int64"))  # Only patches have them.
-    counts = Counter(
-        (*key, region)
-        for fold in nested.folds
-        for key, chosen in fold.fitted.patches.items()
-        for region in sorted(set(cerebra().regions_at(chosen["centre"])))
-    )
-    shares = [(*key, count / len(nested.folds)) for key, count in counts.most_common()]
     named, selected = selected["region"], selected.drop(columns="region").merge(places, "left", ["patch", "map"])
     return {
         "patches.tsv": patches.assign(selected=patches["patch"].isin(selected["patch"])),
         "selected_patches.tsv": selected.assign(region=named.where(named.notna(), selected["region"])),
-        "selection_frequency.tsv": pd.DataFrame(shares, columns=["features", "map", "region", "frequency"]),
+        "selection_frequency.tsv": agreement_table([fold.fitted.choices for fold in nested.folds]),
         "features.tsv": _features_table(sample, data, everybody),
     }
 

@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 from sklearn.linear_model import LogisticRegression, RidgeCV
 
+from adpipe.analyses.agreement import Choice
 from adpipe.analyses.results import COVARIATES, HIPPOCAMPUS, LEADING
 from adpipe.config import Config
 from adpipe.config.analysis import fullest, sources_of
 from adpipe.features.confounds import adjust_gram, fit_adjustment
 from adpipe.features.design import Covariate, usable
 from adpipe.features.rules import fit_rule
-from adpipe.features.selection import Selection, select
+from adpipe.features.selection import Regions, Selection, select
 from adpipe.features.sets import Measurements
 from adpipe.learning.classifiers import RIVALS, classifier_scores
 from adpipe.learning.outcomes import is_number
@@ -26,13 +27,17 @@ LINEAR_SVMS = ("voxel-svm", "region-svm", "patch-svm")
 
 
 class FittedPatches(NamedTuple):
-    """What one training fold selected, and why it left each confound in."""
+    """What one training fold selected and removed, and why it left each other confound in."""
 
     counts: dict[str, int]
     """How many features each set has."""
     patches: dict[tuple[str, str], np.ndarray]
     """The leading patches, by feature set and map."""
     left_in: dict[str, str]
+    choices: dict[tuple[str, str], list[Choice]]
+    """The leading patches and regional measures, by feature set and the map that they compete in."""
+    removed: dict[str, list[str]]
+    """The covariates regressed out of each source, and ``site`` if sites were harmonised."""
 
 
 def headline_classifier(y: np.ndarray) -> str:
@@ -72,6 +77,21 @@ def _gram(classifier: str, source: str, data: Measurements, fold: Fold, selectio
     return X @ X.T
 
 
+def _choices(data: Measurements, selection: Selection, feature_set: str) -> dict[tuple[str, str], list[Choice]]:
+    chosen, weights = selection.chosen[feature_set], selection.weights[feature_set]
+    shares = np.full(len(chosen), 1 / len(chosen)) if weights is None else (weights / weights.sum())[:LEADING]
+    choices: dict[tuple[str, str], list[Choice]] = {}
+    for (source, column), share in zip(chosen, shares.tolist(), strict=False):
+        origin = selection.candidates[source].origin
+        key = feature_set, next(each for each in sources_of(feature_set) if source in data.sources(each))
+        if isinstance(origin, Regions):
+            choices.setdefault(key, []).append((origin.names[column], share))
+        elif isinstance(origin, np.ndarray):
+            cube = tuple(origin["centre"][column].tolist()), int(origin["width"][column])
+            choices.setdefault(key, []).append((cube, share))
+    return choices
+
+
 def score_fold(data: Measurements, fold: Fold, selection: Selection, config: Config) -> FoldResult:
     rows, y, test = fold.train, fold.y, fold.test
     gram = cache(lambda classifier, source: _gram(classifier, source, data, fold, selection))
@@ -94,7 +114,9 @@ def score_fold(data: Measurements, fold: Fold, selection: Selection, config: Con
     scores |= _baselines(data, fold)
     left_in = {name: why for offered in selection.candidates.values() for name, why in offered.left_in.items()}
     counts = {name: len(chosen) for name, chosen in selection.chosen.items()}
-    return FoldResult(scores, FittedPatches(counts, patches, left_in))
+    choices = {key: each for name in counts for key, each in _choices(data, selection, name).items()}
+    removed = {source: offered.adjustment.design.removed for source, offered in selection.candidates.items()}
+    return FoldResult(scores, FittedPatches(counts, patches, left_in, choices, removed))
 
 
 def score_folds(

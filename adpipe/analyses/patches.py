@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from nibabel.affines import apply_affine
 
+from adpipe.analyses.agreement import covered_regions
 from adpipe.analyses.measurements import measurements
 from adpipe.analyses.sample import Sample, choose_target, require_trainable
-from adpipe.atlases.atlas import cerebra
 from adpipe.atlases.template import MAP_GRID
 from adpipe.config import Config
 from adpipe.config.analysis import sources_of
@@ -97,7 +97,8 @@ def describe_patches(centres: np.ndarray, widths: np.ndarray) -> pd.DataFrame:
     """Make the columns that say where patches lie, from (patches, 3) voxels of the 2 mm grid."""
     table = pd.DataFrame(apply_affine(MAP_GRID.affine, centres).round().astype(int), columns=["x_mm", "y_mm", "z_mm"])
     table.insert(0, "width", widths.astype(int))
-    return table.assign(region=cerebra().regions_at(centres.astype(int)))
+    cubes = zip(map(tuple, centres.tolist()), widths.tolist(), strict=True)
+    return table.assign(region=["; ".join(covered_regions(*cube)) for cube in cubes])
 
 
 def feature_name(source: str, column: int) -> str:
@@ -147,5 +148,5 @@ def compute(sample: Sample, draft: Draft, jobs: int) -> None:
 
 def show(sample: Sample) -> list[str]:
     for source, pool in read_table(sample.folder / "patches.tsv").groupby("map", sort=False):
-        log.info("%d %s patches on everybody; the best is at the %s.", len(pool), source, pool["region"].iloc[0])
+        log.info("%d %s patches on everybody; the best covers: %s.", len(pool), source, pool["region"].iloc[0])
     return []

@@ -1,5 +1,7 @@
 """The typed summary of each analysis: what was done, to whom, and what a reader should be warned of."""
 
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Literal, TypeVar
 
@@ -39,6 +41,18 @@ class Removed(BaseModel):
     left_in: dict[str, str] = {}
 
 
+class FoldConfounds(BaseModel):
+    """How many of the training ``folds`` removed each covariate, or harmonised ``site``, in each feature."""
+
+    folds: int
+    removed: dict[str, dict[str, int]]
+
+    @classmethod
+    def count(cls, folds: Sequence[Mapping[str, Sequence[str]]], features: Sequence[str]) -> "FoldConfounds":
+        removed = {each: dict(Counter(name for fold in folds for name in fold[each])) for each in features}
+        return cls(folds=len(folds), removed=removed)
+
+
 class Classification(Summary):
     file = "classification.json"
     adpipe_version: str = __version__
@@ -52,6 +66,9 @@ class Classification(Summary):
     hippocampus_from: list[str] = []
     """The columns of the clinician's baseline; empty where it is the grey matter inside the atlas's hippocampi."""
     confounds: dict[str, Removed]
+    """Of the final model, which is fitted to everybody."""
+    fold_confounds: FoldConfounds | None = None
+    """Of nested validation. Version 0.1.0 did not record it."""
     warnings: list[str]
     settings: dict[str, Any]
     files: list[str]
@@ -124,6 +141,7 @@ class ShapeComparison(Summary):
     paper_source: str
     confounds: Removed = Removed()
     """What any training fold removed."""
+    fold_confounds: FoldConfounds | None = None
     map_test: FittedDesign | Literal["refused", "welch"] = "welch"
     """The design of the surface map. Version 0.1.0 used Welch's t, without covariates."""
     unmatched: list[str] = []

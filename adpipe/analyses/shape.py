@@ -13,7 +13,7 @@ from adpipe.analyses.analysis import COMPARE_SHAPES
 from adpipe.analyses.designs import plan_model
 from adpipe.analyses.measurements import link_by_grey_matter
 from adpipe.analyses.papers import feng
-from adpipe.analyses.results import FittedDesign, Removed, ShapeComparison
+from adpipe.analyses.results import FittedDesign, FoldConfounds, Removed, ShapeComparison
 from adpipe.analyses.sample import Sample, choose_target, require_trainable
 from adpipe.analyses.shape_folds import Experiment, score_folds
 from adpipe.analyses.shape_pairs import one_way_lengths
@@ -190,6 +190,7 @@ def compute(sample: ShapeSample, draft: Draft, jobs: int) -> None:
             harmonised_sites=sorted({site for each in fitted for site in each.design.sites}),
             left_in={name: why for each in fitted for name, why in each.left_in.items()},
         ),
+        fold_confounds=FoldConfounds.count([{"shape": each.design.removed} for each in fitted], ["shape"]),
         map_test=map_test,
         unmatched=sorted(set(planned) - set(target.subjects)),
         warnings=[

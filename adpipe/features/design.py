@@ -63,6 +63,11 @@ class Design(Fitted):
     def names(self) -> list[str]:
         return [covariate.name for covariate in self.covariates]
 
+    @property
+    def removed(self) -> list[str]:
+        """The covariates' names, and ``site`` if any site is harmonised."""
+        return self.names + ["site"] * bool(self.sites)
+
     def columns(self, table: pd.DataFrame) -> np.ndarray:
         return np.hstack([np.empty((len(table), 0)), *(covariate(table) for covariate in self.covariates)])
 

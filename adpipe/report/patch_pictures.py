@@ -70,7 +70,7 @@ def draw_patches(patches: Sequence[Row]) -> Drawing:
         for panel, patch in zip(panels, row, strict=True):
             panel.show_embedded(dimmed_template(panel.slice))
             _mark(panel, patch, _colour(patch["map"]))
-            for line, text in enumerate(wrap(f"{patch['order']}. {patch['region']}", 26), 2):
+            for line, text in enumerate(wrap(f"{patch['order']}. {patch['region'].partition(';')[0]}", 26), 2):
                 panel.caption(text, line)
     used = dict.fromkeys(patch["map"] for patch in patches)
     drawing.key({words.capital(words.features(source)): _colour(source) for source in used})

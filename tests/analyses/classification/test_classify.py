@@ -37,7 +37,9 @@ def test_metrics_have_one_row_a_key_and_follow_from_the_predictions(trained):
 def test_patches_and_their_frequency_lie_on_the_planted_side(trained):
     best = table(trained, "patches").query("map == 'gm'").iloc[0]
     assert np.linalg.norm(best[["x_mm", "y_mm", "z_mm"]].to_numpy(float) - LEFT_HIPPOCAMPUS_MM) < 15
-    assert best["region"].startswith("left")
+    assert best["region"].startswith("left") and "left hippocampus" in best["region"]
+    agreed = table(trained, "selection_frequency").query("features == 'gm'").iloc[0]
+    assert (agreed["region"], agreed["frequency"]) == ("left hippocampus", 1)
     frequency = load_volume(trained.task_dir(TASK) / "selection_frequency_gm_gm.nii.gz")
     left, right = sample(frequency, np.array([[-26, -20, -16], [26, -20, -16]]))
     assert left == 1 and right < 0.5
