@@ -2,9 +2,9 @@
 
 import logging
 import time
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import closing
+from contextlib import closing, contextmanager
 from functools import partial
 from importlib import import_module
 from typing import Any
@@ -32,7 +32,7 @@ _FITS_A_WORKER = 8  # A worker takes as long to start as about eight subjects' s
 
 
 def _run_subject(*arguments: Any) -> None:
-    """Call `run_subject`, so that only the subjects' processes import Nipype."""
+    """Call `run_subject`, so that only a command with scans to work on imports Nipype."""
     import_module("adpipe.workflows.subject").run_subject(*arguments)
 
 
@@ -58,10 +58,11 @@ def _attempt(study: StudyFolder, job: Job, config: Config, isolator: Isolator, *
     return subject, ""
 
 
+@contextmanager
 def run_jobs(
     study: StudyFolder, todo: Sequence[Job], config: Config, *, jobs: int, then: Callable[[SubjectResults], None]
-) -> Generator[tuple[str, str], None, None]:
-    """Yield each subject as it ends, with the reason if it failed.
+) -> Iterator[Iterator[tuple[str, str]]]:
+    """Start the jobs, and give an iterator over each subject as it ends, with the reason if it failed.
 
     Scans get a process each, which ends by calling ``then``. Finished maps get a thread.
     """
@@ -75,9 +76,11 @@ def run_jobs(
         preload.append("ants")
     pool = ThreadPoolExecutor(at_once)
     with pool, closing(Isolator(preload, config.execution.time_limit_minutes)) as isolator:
+        if with_scans:
+            isolator.fork_keepers(at_once)
         try:
             attempts = [pool.submit(_attempt, study, job, config, isolator, n_threads, then) for job in todo]
-            yield from (attempt.result() for attempt in as_completed(attempts))
+            yield (attempt.result() for attempt in as_completed(attempts))
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
 

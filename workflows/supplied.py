@@ -1,6 +1,5 @@
 """Users' own maps and segmentations: checked and copied into the study, unchanged, so that it can be moved."""
 
-import threading
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +15,6 @@ from adpipe.geometry.volume import Grid, Volume
 from adpipe.workflows.step import Findings
 
 ALGORITHM_VERSION = 1
-_ONE_AT_A_TIME = threading.Lock()  # Without OpenMP or TBB, numba aborts when two threads run parallel kernels.
 _ROUNDING = 0.01  # Labels stored as scaled floats miss a whole number by far less than this.
 
 
@@ -39,9 +37,8 @@ def voxel_mm(grid: Grid) -> float:
 def import_gm(config: Config, gm: Path, orientation: str | None) -> tuple[dict, Findings]:
     """Check and copy a grey-matter map that is in MNI space already."""
     volume, findings = _load(gm, orientation)
-    with _ONE_AT_A_TIME:
-        require_coverage(volume.grid, gm)
-        require_grey_matter(volume, gm)
+    require_coverage(volume.grid, gm)
+    require_grey_matter(volume, gm)
     findings.measures = {"voxel_mm": voxel_mm(volume.grid)}
     return _copy(gm, orientation, volume), findings
 
@@ -49,8 +46,7 @@ def import_gm(config: Config, gm: Path, orientation: str | None) -> tuple[dict, 
 def import_dm(config: Config, dm: Path, orientation: str | None) -> tuple[dict, Findings]:
     """Check and copy a deformation map that is in MNI space already."""
     volume, findings = _load(dm, orientation)
-    with _ONE_AT_A_TIME:
-        require_coverage(volume.grid, dm)
+    require_coverage(volume.grid, dm)
     return _copy(dm, orientation, volume), findings
 
 

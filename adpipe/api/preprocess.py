@@ -3,7 +3,6 @@
 import logging
 from collections import Counter
 from collections.abc import Collection, Sequence
-from contextlib import closing
 from dataclasses import replace
 
 from adpipe.api.migrations import holds_inputs
@@ -131,7 +130,7 @@ def _keep_later_visits(study: StudyFolder, failed: Collection[str], config: Conf
         todo[results.id] = job, results, results.state().reason
     if not todo:
         return
-    with closing(run_jobs(study, [job for job, *_ in todo.values()], config, jobs=jobs, then=draw_subject)) as outcomes:
+    with run_jobs(study, [job for job, *_ in todo.values()], config, jobs=jobs, then=draw_subject) as outcomes:
         for subject, reason in progress(outcomes, len(todo), "Visits after a failed baseline"):
             if reason:
                 log.warning("%s: the later visits fail too: %s", subject, reason)
@@ -142,7 +141,7 @@ def _keep_later_visits(study: StudyFolder, failed: Collection[str], config: Conf
 def process_subjects(study: StudyFolder, subjects: Sequence[str], config: Config, jobs: int) -> list[str]:
     """Bring some subjects up to date, and return those who failed."""
     todo, failed = remaining_jobs(study, subjects)
-    with closing(run_jobs(study, todo, config, jobs=jobs, then=draw_subject)) as outcomes:
+    with run_jobs(study, todo, config, jobs=jobs, then=draw_subject) as outcomes:
         for subject, reason in progress(outcomes, len(todo), "Subjects"):
             if reason:
                 log.warning("%s fails: %s", subject, reason)

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import nibabel as nib
 import numpy as np
+from isal import igzip
 
-from adpipe.geometry.files import load_volume
-from adpipe.geometry.volume import Grid, Volume
+from adpipe.geometry.volume import Grid, Volume, contiguous
 
 DATA = Path(__file__).parent / "data"
 
@@ -50,34 +50,34 @@ def structure_volumes_ml(labels: Volume) -> dict[str, float]:
     return {f"{name}_ml": float(count * labels.grid.voxel_ml) for name, count in counts.items()}
 
 
-def _load_channels(name: str) -> Volume:
-    image = nib.Nifti1Image.from_filename(DATA / name)
-    stored = np.ascontiguousarray(image.dataobj.get_unscaled())  # type: ignore[attr-defined]
-    step = np.float32(image.dataobj.slope)  # type: ignore[attr-defined]
-    return Volume(stored * step, Grid(image.shape[:3], image.affine))
+def _load_bytes(name: str) -> tuple[Volume, np.float32]:
+    """Read a bundled image as it is stored, with the value of one step."""
+    image = nib.Nifti1Image.from_bytes(igzip.decompress((DATA / name).read_bytes()))
+    stored, step = image.dataobj.get_unscaled(), image.dataobj.slope  # type: ignore[attr-defined]
+    return Volume(contiguous(stored), Grid(image.shape[:3], image.affine)), np.float32(step)
 
 
-def _load_labels(name: str) -> Volume:
-    labels = load_volume(DATA / name)
-    return labels.with_data(labels.data.astype("u1"))
+def _load_values(name: str) -> Volume:
+    stored, step = _load_bytes(name)
+    return stored.with_data(stored.data * step)
 
 
 @cache
 def load_priors() -> Volume:
     """The probability of each `Tissue`, at 1.5 mm."""
-    return _load_channels("priors.nii.gz")
+    return _load_values("priors.nii.gz")
 
 
 @cache
 def load_alignment_target() -> Volume:
     """At 4 mm: the blurred brain, the blurred rest of the head, and the millimetres outside the brain."""
-    return _load_channels("alignment.nii.gz")
+    return _load_values("alignment.nii.gz")
 
 
 @cache
 def load_ventricle_distance() -> Volume:
     """At 3 mm: millimetres from the lateral ventricles, without their temporal horns."""
-    return load_volume(DATA / "ventricle_distance.nii.gz")
+    return _load_values("ventricle_distance.nii.gz")
 
 
 @cache
@@ -85,7 +85,7 @@ def load_temporal_lobes() -> Volume:
     """Four channels at 1 mm: brightness from fluid's 0 to white matter's 2, the probabilities of hippocampus and of
     amygdala, and where an enlarged temporal horn may lie.
     """
-    return _load_channels("temporal.nii.gz")
+    return _load_values("temporal.nii.gz")
 
 
 HEAD_LEVELS = (60, 152, 200)
@@ -95,26 +95,26 @@ HEAD_LEVELS = (60, 152, 200)
 @cache
 def load_head() -> Volume:
     """The whole-head T1, an average of 152 people."""
-    return load_volume(DATA / "head.nii.gz")
+    return _load_values("head.nii.gz")
 
 
 @cache
 def load_brain_mask() -> Volume:
     """The brain and the fluid around it, as booleans."""
-    mask = load_volume(DATA / "brain_mask.nii.gz")
+    mask = _load_bytes("brain_mask.nii.gz")[0]
     return mask.with_data(mask.data > 0)
 
 
 @cache
 def load_atlas() -> Volume:
     """CerebrA's labels; `region_names` names them."""
-    return _load_labels("atlas.nii.gz")
+    return _load_bytes("atlas.nii.gz")[0]
 
 
 @cache
 def load_parcels() -> Volume:
     """The atlas's grey-matter labels, grown by 4 mm to take in cortex that a warp leaves just outside them."""
-    return _load_labels("parcels.nii.gz")
+    return _load_bytes("parcels.nii.gz")[0]
 
 
 @cache

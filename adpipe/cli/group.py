@@ -9,6 +9,7 @@ import click
 
 from adpipe.api.logs import to_terminal
 from adpipe.errors import AdpipeError
+from adpipe.workflows.startup import claim_process
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +32,7 @@ class Adpipe(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         """Run a command, and turn its number of failed subjects, or its error, into an exit status."""
+        claim_process()
         ctx.with_resource(to_terminal())
         # A scheduler's SIGTERM unwinds as Ctrl-C does, which stops the subjects' processes and removes scratch.
         previous = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))

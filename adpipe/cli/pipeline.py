@@ -1,18 +1,20 @@
 """The commands that write. Each passes its arguments to the function of the same name in `adpipe.api.commands`."""
 
 import os
-from importlib import import_module
+import sys
 from pathlib import Path
 from typing import Any
 
 import click
 
 from adpipe.cli import options
+from adpipe.workflows.startup import import_for_good
 
 
 def _call(function: str, **arguments: Any) -> int:
     """Run a command, and return how many subjects failed."""
-    return len(getattr(import_module("adpipe.api.commands"), function)(**arguments).failed)
+    import_for_good("adpipe.api.commands")
+    return len(getattr(sys.modules["adpipe.api.commands"], function)(**arguments).failed)
 
 
 @click.command()
@@ -249,6 +251,7 @@ def bids_app(level: str, participants: options.Words, tasks: options.Words, **ar
 @options.jobs
 def cluster_job(study: Path, name: str, part: str, jobs: int) -> int:
     """Do one job that --slurm has queued."""
+    import_for_good("adpipe.api.cluster")
     from adpipe.api.cluster import run_job
 
     return len(run_job(study, name, part, int(os.environ.get("SLURM_ARRAY_TASK_ID", 0)), jobs))

@@ -1,10 +1,9 @@
 """Voxel loops over displacement fields: Jacobian determinants and the inverse."""
 
 import numpy as np
-from numba import prange
 
 from adpipe.geometry.sampling import blend, cell
-from adpipe.jit import inline_kernel, kernel, parallel_kernel
+from adpipe.jit import inline_kernel, kernel
 
 Vector = tuple[float, float, float]
 _PROBE = 0.05  # Voxels, for the derivatives of Newton's method.
@@ -81,10 +80,10 @@ def _origin(shifts: np.ndarray, target: Vector) -> Vector:
     return x, y, z
 
 
-@parallel_kernel
+@kernel
 def invert(shifts: np.ndarray, targets: np.ndarray) -> np.ndarray:
     out = np.empty_like(targets)
-    for n in prange(len(targets)):
+    for n in range(len(targets)):
         target = np.float64(targets[n, 0]), np.float64(targets[n, 1]), np.float64(targets[n, 2])
         out[n, 0], out[n, 1], out[n, 2] = _origin(shifts, target)
     return out

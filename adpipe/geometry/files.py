@@ -18,7 +18,7 @@ from nibabel.freesurfer import mghformat
 
 from adpipe.errors import ScanError
 from adpipe.geometry.displacement import Displacement
-from adpipe.geometry.volume import Grid, Volume
+from adpipe.geometry.volume import Grid, Volume, contiguous
 
 MAX_VOXELS = 640**3
 RAS_TO_LPS = np.array([-1, -1, 1], "f4")
@@ -209,8 +209,11 @@ def load_volume(path: Path, orientation: str | None = None) -> Volume:
     with _reading(path), ExitStack() as stack:
         if path.name.lower().endswith((".nii.gz", ".mgz")):  # ISA-L unpacks three times as fast as nibabel's zlib.
             image.dataobj.file_like = stack.enter_context(igzip.open(path))
-        data = np.ascontiguousarray(image.get_fdata(dtype="f4").reshape(grid.shape))
-    data[~np.isfinite(data)] = 0
+        is_scaled = (getattr(image.dataobj, "slope", None), getattr(image.dataobj, "inter", None)) != (1, 0)
+        stored = image.get_fdata(dtype="f4") if is_scaled else np.asarray(image.dataobj)
+        data = contiguous(stored.reshape(grid.shape), dtype="f4")
+    if stored.dtype.kind == "f":
+        data[~np.isfinite(data)] = 0
     return Volume(data, grid)
 
 

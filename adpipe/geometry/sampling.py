@@ -4,11 +4,10 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from numba import prange
 from scipy.special import softmax
 
 from adpipe.geometry.volume import Grid, Volume
-from adpipe.jit import inline_kernel, parallel_kernel
+from adpipe.jit import inline_kernel, kernel
 
 Cell = tuple[np.uint64, np.uint64, np.float32]
 FWHM_PER_SIGMA = 2.354820
@@ -47,10 +46,10 @@ def _voxel(to_voxels: np.ndarray, point: np.ndarray, n: int, axis: int) -> np.fl
     )
 
 
-@parallel_kernel
+@kernel
 def _trilinear(values: np.ndarray, to_voxels: np.ndarray, points: np.ndarray, out: np.ndarray) -> None:
     nx, ny, nz, channels = values.shape
-    for n in prange(len(points)):
+    for n in range(len(points)):
         along_x = cell(_voxel(to_voxels, points, n, 0), nx)
         along_y = cell(_voxel(to_voxels, points, n, 1), ny)
         along_z = cell(_voxel(to_voxels, points, n, 2), nz)
@@ -58,11 +57,11 @@ def _trilinear(values: np.ndarray, to_voxels: np.ndarray, points: np.ndarray, ou
             out[n, channel] = blend(values, along_x, along_y, along_z, channel)
 
 
-@parallel_kernel
+@kernel
 def _nearest(
     shape: np.ndarray, to_voxels: np.ndarray, points: np.ndarray, flat: np.ndarray, within: np.ndarray
 ) -> None:
-    for n in prange(len(points)):
+    for n in range(len(points)):
         index, found = 0, True
         for axis in range(3):
             position = _voxel(to_voxels, points, n, axis) + _HALF

@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 from itertools import product
+from typing import Literal
 
 import numpy as np
 from nibabel.affines import apply_affine, from_matvec, voxel_sizes
+from numpy.typing import DTypeLike
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +84,22 @@ class Volume:
 
     def cropped(self, box: tuple[slice, ...]) -> "Volume":
         return Volume(np.ascontiguousarray(self.data[box]), self.grid.cropped(box))
+
+
+def contiguous(data: np.ndarray, order: Literal["C", "F"] = "C", dtype: DTypeLike | None = None) -> np.ndarray:
+    """An (x, y, z, ...) array in the given memory order, copied only if need be.
+
+    NIfTI's order is the reverse of C's. NumPy reverses a whole volume up to eight times slower than plane by plane,
+    since only a plane fits the processor's cache.
+    """
+    source, target = int(np.argmin(np.abs(data.strides[:3]))), 2 if order == "C" else 0
+    if source == target:
+        return np.asarray(data, dtype, order)
+    out = np.empty(data.shape, dtype or data.dtype, order)
+    axis = 3 - source - target  # Each plane then holds the fastest axis of both.
+    for place, plane in zip(np.moveaxis(out, axis, 0), np.moveaxis(data, axis, 0), strict=True):
+        place[...] = plane.copy("K")
+    return out
 
 
 def move(matrix: np.ndarray, points_mm: np.ndarray) -> np.ndarray:

@@ -1,11 +1,10 @@
 """Measure the noise of a scan, and lessen it without blurring edges."""
 
 import numpy as np
-from numba import prange
-from scipy.stats import median_abs_deviation
+from scipy.special import ndtri
 
 from adpipe.geometry.volume import Volume
-from adpipe.jit import parallel_kernel
+from adpipe.jit import kernel
 
 REACH_MM, REACH_SDS = 1.0, 5
 
@@ -15,14 +14,15 @@ def noise_level(values: np.ndarray, uniform: np.ndarray) -> float:
     centres = np.argwhere(uniform[1:-1, 1:-1, 1:-1]) + 1
     offsets = np.vstack([np.eye(3, dtype=int), -np.eye(3, dtype=int)])
     residuals = values[tuple(centres.T)] - np.mean([values[tuple((centres + step).T)] for step in offsets], axis=0)
-    return float(median_abs_deviation(residuals, scale="normal") / np.sqrt(7 / 6))
+    deviation = np.median(np.abs(residuals - np.median(residuals)))  # scipy.stats would take 0.1 s to import.
+    return float(deviation / ndtri(0.75) / np.sqrt(7 / 6))
 
 
-@parallel_kernel
+@kernel
 def _bilateral(values: np.ndarray, nearness: np.ndarray, reach: np.float32) -> np.ndarray:
     nx, ny, nz = values.shape
     out = values.copy()
-    for i in prange(1, nx - 1):
+    for i in range(1, nx - 1):
         sums, totals = np.empty(nz - 2, np.float32), np.empty(nz - 2, np.float32)
         for j in range(1, ny - 1):
             sums[:], totals[:] = 0, 0

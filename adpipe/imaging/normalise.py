@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numba import prange
 from scipy import ndimage
 
 from adpipe.geometry.displacement import Displacement
@@ -12,7 +11,7 @@ from adpipe.geometry.sampling import downsample, resample, sample, smooth
 from adpipe.geometry.volume import Volume
 from adpipe.imaging.solver import CosineBasis
 from adpipe.imaging.warp import Stiffness, improve_warp
-from adpipe.jit import parallel_kernel
+from adpipe.jit import kernel
 
 
 @dataclass(frozen=True)
@@ -31,15 +30,18 @@ WHOLE_BRAIN = (
 )
 
 
-@parallel_kernel
+@kernel
 def _linearise(
-    moving: np.ndarray, fixed: np.ndarray, seen: np.ndarray, spacing_mm: float
+    both: np.ndarray, difference: np.ndarray, seen: np.ndarray, spacing_mm: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Gradients, and the slope of the squared difference. The mean of both gradients converges faster than either."""
-    nx, ny, nz, channels = fixed.shape
+    """Gradients, and the slope of the squared difference, from the sum and the difference of two images.
+
+    The mean of both gradients converges faster than either.
+    """
+    nx, ny, nz, channels = both.shape
     directions, slope = np.zeros((nx, ny, nz, channels, 3), np.float32), np.zeros((nx, ny, nz, 3), np.float32)
-    both, scale = moving + fixed, np.float32(0.25 / spacing_mm)
-    for i in prange(1, nx - 1):
+    scale = np.float32(0.25 / spacing_mm)
+    for i in range(1, nx - 1):
         for j in range(1, ny - 1):
             for k in range(1, nz - 1):
                 if seen[i, j, k]:
@@ -51,7 +53,7 @@ def _linearise(
                         )
                         for axis in range(3):
                             directions[i, j, k, m, axis] = along[axis]
-                            slope[i, j, k, axis] += along[axis] * (moving[i, j, k, m] - fixed[i, j, k, m])
+                            slope[i, j, k, axis] += along[axis] * difference[i, j, k, m]
     return directions, slope
 
 
@@ -68,7 +70,8 @@ def refine_warp(
         seen = ndimage.minimum_filter(resample(usable, fixed.grid, nearest=True).data, 3)
         warp, at_rest, basis = warp.on(fixed.grid), rest.on(fixed.grid), CosineBasis(fixed.grid, level.cutoff_mm)
         for _ in range(level.steps):
-            directions, slope = _linearise(sample(moving, warp.targets_mm()), fixed.data, seen, float(level.spacing_mm))
+            moved = sample(moving, warp.targets_mm())
+            directions, slope = _linearise(moved + fixed.data, moved - fixed.data, seen, float(level.spacing_mm))
             warp = improve_warp(warp, at_rest, basis, directions, slope, elastic=level.elastic, viscous=level.viscous)
         warp = warp.unfolded(0.05)
     return warp

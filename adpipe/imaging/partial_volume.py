@@ -7,11 +7,10 @@ matter is invented where the priors put none.
 from dataclasses import dataclass
 
 import numpy as np
-from numba import prange
 
 from adpipe.atlases.template import Tissue
 from adpipe.imaging.mixture import BINS, BLANK, Mixture, gaussians, to_bins
-from adpipe.jit import parallel_kernel
+from adpipe.jit import kernel
 
 GM, WM, CSF, OUTSIDE = range(4)
 """The channels of the fractions."""
@@ -75,10 +74,10 @@ def _tables(levels: Levels, mixture: Mixture) -> np.ndarray:
     return tables.astype("f4")
 
 
-@parallel_kernel
+@kernel
 def _fractions(bins: np.ndarray, priors: np.ndarray, tables: np.ndarray) -> np.ndarray:
     out = np.empty((len(bins), 4), np.float32)
-    for n in prange(len(bins)):
+    for n in range(len(bins)):
         p = priors[n]
         brain = p[0] + p[1] + p[2] + p[3] + p[4]
         slack = PRIOR_FLOOR * brain

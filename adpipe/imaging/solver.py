@@ -3,13 +3,12 @@
 from collections.abc import Callable
 
 import numpy as np
-from numba import prange
 from scipy import fft
 from scipy.sparse.linalg import LinearOperator, cg
 
 from adpipe.geometry.sampling import along_axes
 from adpipe.geometry.volume import Grid
-from adpipe.jit import parallel_kernel
+from adpipe.jit import kernel
 
 Operator = Callable[[np.ndarray], np.ndarray]
 
@@ -60,10 +59,10 @@ def solve(
     return cg(system, -slope.ravel(), M=preconditioner, maxiter=iterations, rtol=1e-3)[0].reshape(shape)
 
 
-@parallel_kernel
+@kernel
 def _project(directions: np.ndarray, field: np.ndarray) -> np.ndarray:
     out = np.empty_like(field)
-    for n in prange(len(field)):
+    for n in range(len(field)):
         u, v, w = field[n, 0], field[n, 1], field[n, 2]
         x = y = z = np.float32(0)
         for m in range(directions.shape[1]):

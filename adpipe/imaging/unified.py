@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
-from numba import prange
 
 from adpipe.atlases.template import Tissue, load_alignment_target, load_priors
 from adpipe.errors import ScanError
@@ -22,7 +21,7 @@ from adpipe.imaging.fluid import find_cavities, fluid_chance, shrink_ventricles
 from adpipe.imaging.mixture import Mixture, histograms, to_bins
 from adpipe.imaging.solver import CosineBasis, solve
 from adpipe.imaging.warp import Stiffness, improve_warp
-from adpipe.jit import parallel_kernel
+from adpipe.jit import kernel
 
 GRID = box_grid(np.array([-84, -120, -78]), np.array([84, 87, 96]), 3)
 ROUNDS, STILL_ROUNDS = 15, 4
@@ -81,12 +80,12 @@ def _scattered(values: np.ndarray, used: np.ndarray) -> np.ndarray:
     return field.reshape(*GRID.shape, -1)
 
 
-@parallel_kernel
+@kernel
 def _uphill(weights: np.ndarray, priors: np.ndarray, spacing_mm: np.float32) -> np.ndarray:
     """The weighted sum of the priors' gradients, by central differences: (x, y, z, classes) to (x, y, z, 3)."""
     nx, ny, nz, classes = priors.shape
     out, scale = np.zeros((nx, ny, nz, 3), np.float32), np.float32(0.5) / spacing_mm
-    for i in prange(1, nx - 1):
+    for i in range(1, nx - 1):
         for j in range(1, ny - 1):
             for k in range(1, nz - 1):
                 x = y = z = np.float32(0)

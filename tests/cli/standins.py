@@ -15,7 +15,7 @@ from adpipe.cli import main
 from adpipe.errors import PairError, ScanError
 from adpipe.geometry.displacement import Displacement
 from adpipe.imaging.mismatch import MismatchError
-from adpipe.workflows import local
+from adpipe.workflows import local, startup
 from adpipe.workflows.isolation import Isolator
 from adpipe.workflows.steps import CHANGE, SEGMENTATION
 
@@ -113,4 +113,5 @@ if __name__ == "__main__":
     import standins  # The subjects' processes do not import the main script.
 
     local._run_subject = standins.run_subject
+    startup.can_fork = lambda: True  # As on the command line, although NumPy is loaded.
     main()

@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 
 from adpipe.geometry.displacement import Displacement
 from adpipe.geometry.sampling import downsample, gradient, inside, sample, smooth
-from adpipe.geometry.volume import Grid, Volume
+from adpipe.geometry.volume import Grid, Volume, contiguous
 
 seeds = st.integers(0, 10**6)
 
@@ -83,3 +83,13 @@ def test_smoothing_equals_scipy_away_from_the_faces():
     volume = Volume(rng.random((30, 31, 32, 2)), Grid((30, 31, 32), np.diag([-1.0, 2, 1.5, 1])))
     expected = ndimage.gaussian_filter(volume.data, (2, 0, 1, 0))
     assert_allclose(smooth(volume, np.array([2, 0, 1.5])).data[9:-9, :, 5:-5], expected[9:-9, :, 5:-5], atol=1e-4)
+
+
+@given(
+    st.permutations(range(3)), st.lists(st.integers(1, 5), min_size=3, max_size=4), st.sampled_from("CF"), st.booleans()
+)
+def test_any_layout_becomes_contiguous_with_its_values(axes, shape, order, flipped):
+    data = np.arange(np.prod(shape)).reshape(shape).transpose(*axes, *range(3, len(shape)))[:: -1 if flipped else 1]
+    result = contiguous(data, order, "f4")
+    assert result.flags[f"{order}_CONTIGUOUS"] and result.dtype == "f4"
+    assert np.array_equal(result, data)

@@ -4,6 +4,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -27,8 +28,38 @@ from adpipe.workflows.local import PRELOAD
     ],
 )
 def test_each_way_to_die_has_its_reason(call, minutes, reason):
-    with pytest.raises(ScanError, match=reason):
-        Isolator(PRELOAD, minutes).call(*call, name="dying")
+    with closing(Isolator(PRELOAD, minutes)) as isolator, pytest.raises(ScanError, match=reason):
+        isolator.call(*call, name="dying")
+
+
+def test_a_keepers_death_fails_one_call_alone():
+    with closing(Isolator(PRELOAD, 5)) as isolator:
+        with pytest.raises(ScanError, match="killed"):
+            isolator.call(exec, "import os, time; os.kill(os.getppid(), 9); time.sleep(600)", name="orphan")
+        isolator.call(int, "1", name="next")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="forks only on Linux")
+@pytest.mark.parametrize(
+    ("before", "forks"),
+    [
+        ("", True),
+        ("import numpy", False),
+        ("threading.Thread(target=time.sleep, args=[600], daemon=True).start()", False),
+    ],
+)
+def test_only_a_command_with_a_process_and_a_thread_to_itself_is_forked(before, forks):
+    script = f"""
+import sys, threading, time
+from adpipe.workflows import isolation, startup
+{before}
+startup.claim_process()
+sys.mark = True
+isolator = isolation.Isolator([], 5)
+isolator.fork_keepers(1)
+isolator.call(exec, "import sys; assert hasattr(sys, 'mark') == {forks}", name="marked")
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def test_temporary_files_are_removed_even_those_of_a_killed_command():
