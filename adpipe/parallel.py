@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from math import ceil
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -26,6 +27,12 @@ def progress(iterable: Iterable[T], total: int, label: str) -> Iterable[T]:
         disable=not total,
         bar_format="{l_bar}{bar}| {n_fmt}/{total_fmt} [{elapsed} elapsed, {remaining} remaining]",
     )
+
+
+def batches(items: Sequence[T], most: int, jobs: int) -> list[Sequence[T]]:
+    """Cut items into runs of at most ``most``, all about as long, whose number the workers can share evenly."""
+    count = min(jobs * ceil(len(items) / max(most, 1) / jobs), len(items))
+    return [items[part * len(items) // count : (part + 1) * len(items) // count] for part in range(count)]
 
 
 def _call_in(folder: Path, function: Callable[[Any], T], item: Any) -> T:

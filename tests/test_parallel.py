@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from adpipe.parallel import parallel_map
+from adpipe.parallel import batches, parallel_map
 
 
 def test_workers_follow_the_caller_to_another_folder(tmp_path, monkeypatch):
@@ -8,3 +8,12 @@ def test_workers_follow_the_caller_to_another_folder(tmp_path, monkeypatch):
         (folder := tmp_path.resolve() / name).mkdir()
         monkeypatch.chdir(folder)
         assert list(parallel_map(Path.resolve, [Path()] * 2, jobs=2, label="Folders")) == [folder] * 2
+
+
+def test_batches_keep_the_order_and_the_limit_and_share_out_evenly():
+    found = batches(range(301), 30, 4)
+    assert [item for batch in found for item in batch] == list(range(301))
+    assert len(found) == 12
+    assert set(map(len, found)) == {25, 26}
+    assert batches([1, 2], 30, 8) == [[1], [2]]
+    assert batches([1, 2], 0, 1) == [[1], [2]]

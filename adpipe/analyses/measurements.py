@@ -1,6 +1,6 @@
 """Reading the subjects' features into feature sets."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -18,6 +18,7 @@ from adpipe.errors import InputError, ScanError
 from adpipe.features.familiarity import EVERY_VOXEL
 from adpipe.features.maps import as_row, load_map
 from adpipe.features.sets import FeatureSet, Measurements
+from adpipe.paging import rows_of
 from adpipe.parallel import parallel_map
 from adpipe.workflows.results import SubjectResults
 from adpipe.workflows.steps import FEATURES
@@ -82,12 +83,16 @@ def _hippocampus(sample: Sample, sets: Mapping[str, FeatureSet]) -> np.ndarray |
     return None
 
 
+def _thinned(rows: Iterable[np.ndarray]) -> np.ndarray:
+    return np.array([row[::EVERY_VOXEL].copy() for row in rows])
+
+
 def link_by_grey_matter(sample: Sample) -> None:
     """Keep in one fold those whose grey matter shows them to be one person, if everybody has that map."""
     subjects = [sample.inventory.subjects[subject] for subject in sample.target.subjects]
     if all(paths := [results.feature_file("gm") for results in subjects]):
         rows = (as_row(load_map(path), MapsConfig().smoothing_fwhm_mm) for path in filter(None, paths))
-        sample.link_same_people(np.array([row[::EVERY_VOXEL].copy() for row in rows]))
+        sample.link_same_people(_thinned(rows))
 
 
 @contextmanager
@@ -116,5 +121,5 @@ def measurements(sample: Sample, *, jobs: int) -> Iterator[Measurements]:
         regional = _regional_sets(sample, sets) if sample.config.features.regions else {}
         data = Measurements(sample.covariates, sets | regional, _hippocampus(sample, sets))
         if data.maps:
-            sample.link_same_people(next(iter(data.maps.values())).values[:, ::EVERY_VOXEL])
+            sample.link_same_people(_thinned(rows_of(next(iter(data.maps.values())).values)))
         yield data

@@ -18,7 +18,7 @@ from adpipe.features.rules import fit_rule
 from adpipe.features.selection import Regions, Selection, select
 from adpipe.features.sets import Measurements
 from adpipe.learning.classifiers import RIVALS, classifier_scores
-from adpipe.learning.outcomes import is_number
+from adpipe.learning.outcomes import balancing_weights, is_number
 from adpipe.learning.svm import linear_svm_scores
 from adpipe.learning.validation import Fold, FoldResult, Key
 
@@ -53,14 +53,15 @@ def _baseline_scores(table: pd.DataFrame, fold: Fold) -> np.ndarray:
     X = np.hstack(columns or [np.zeros((len(table), 1))])
     if is_number(y):
         return RidgeCV(_BASELINE_PENALTIES).fit(X[rows], y).predict(X[fold.test])
-    return LogisticRegression(class_weight="balanced", max_iter=1000).fit(X[rows], y).decision_function(X[fold.test])
+    return LogisticRegression(max_iter=1000).fit(X[rows], y, balancing_weights(y)).decision_function(X[fold.test])
 
 
 def _baselines(data: Measurements, fold: Fold) -> dict[Key, np.ndarray]:
     """Score the covariates alone, and what a clinician would try first: the size of the hippocampi with them."""
-    tables = {COVARIATES: data.covariates} if usable(data.covariates, list(data.covariates)) else {}
+    covariates = data.covariates[data.varying]
+    tables = {COVARIATES: covariates} if data.varying else {}
     if data.hippocampus is not None:
-        tables[HIPPOCAMPUS] = data.covariates.assign(**{"hippocampal size": data.hippocampus})
+        tables[HIPPOCAMPUS] = covariates.assign(**{"hippocampal size": data.hippocampus})
     classifier = "ridge" if is_number(fold.y) else "logistic"
     return {(name, classifier): _baseline_scores(table, fold) for name, table in tables.items()}
 

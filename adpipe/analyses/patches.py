@@ -22,13 +22,15 @@ from adpipe.features.selection import Pools, draw_pools
 from adpipe.features.sets import Measurements
 from adpipe.learning.splits import Split
 from adpipe.learning.validation import Fold
-from adpipe.parallel import parallel_map
+from adpipe.parallel import batches, parallel_map
 from adpipe.study.files import read_table, write_table
 from adpipe.study.store import Draft
 from adpipe.workflows.inventory import Inventory
 from adpipe.workflows.steps import FEATURES, features_of
 
 log = logging.getLogger(__name__)
+
+_POOLS_A_BATCH = 24  # Enough to share the cost of a pass over the maps.
 
 
 def usable_sets(features: Sequence[str], config: Config) -> list[str]:
@@ -115,17 +117,12 @@ def pool_table(pools: Pools) -> pd.DataFrame:
     return pd.concat(parts[1:] or parts).sort_values("mean_p", kind="stable")
 
 
-def _draw_batch(folds: Sequence[Fold], data: Measurements, config: Config) -> list[Pools]:
-    return [draw_pools(data, fold, config) for fold in folds]
-
-
 def write_pools(sample: Sample, data: Measurements, draft: Draft, jobs: int) -> None:
     """Draw and write the pools of each split, and those on everybody."""
-    splits, size = splits_of(sample), sample.config.validation.folds
+    splits = splits_of(sample)
     folds = [*(Fold.of(sample.target, split.train, split.test) for split in splits), whole_fold(sample)]
-    repeats = [folds[start : start + size] for start in range(0, len(folds), size)]
-    draw = partial(_draw_batch, data=data, config=sample.config)
-    pools = list(chain.from_iterable(parallel_map(draw, repeats, jobs=jobs, label="Patch pools")))
+    draw, shares = partial(draw_pools, data, config=sample.config), batches(folds, _POOLS_A_BATCH, jobs)
+    pools = list(chain.from_iterable(parallel_map(draw, shares, jobs=jobs, label="Patch pools")))
     named = zip([*range(len(splits)), "everybody"], pools, strict=True)
     arrays: dict = {f"{source}_{name}": pool for name, drawn in named for source, pool in drawn.items()}
     np.savez(draft(sample.folder / "pools.npz"), **arrays)

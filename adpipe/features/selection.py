@@ -3,8 +3,9 @@
 Every function here is given the labels of the training rows and no others.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from sklearn.decomposition import PCA
@@ -17,7 +18,7 @@ from adpipe.features.design import Design, choose_design
 from adpipe.features.patches import draw_pool, pool_means
 from adpipe.features.sets import Measurements
 from adpipe.features.smooth_wrapper import smooth_selection
-from adpipe.features.voxel_test import voxel_p_values
+from adpipe.features.voxel_test import VoxelTest, voxel_p_values
 from adpipe.features.wrapper import forward_selection, shortlist
 from adpipe.learning.outcomes import is_number
 from adpipe.learning.ridge import ridge_weights
@@ -25,6 +26,8 @@ from adpipe.learning.validation import Fold
 
 Pools = dict[str, np.ndarray]
 """A pool of patches for each map."""
+Chosen = tuple[Design, dict[str, str]]
+"""What to remove from a source, and why each other covariate is left in."""
 
 _MAX_CANDIDATES = 500  # The wrapper's time grows with their number.
 _MIN_COMPONENTS = 3  # Still leaves a metric to learn.
@@ -90,17 +93,23 @@ class Selection:
         return None if weights is None else weights[np.argsort(list(map(sources.index, sources)), kind="stable")]
 
 
-def _design(data: Measurements, source: str, fold: Fold, config: Config) -> tuple[Design, dict[str, str]]:
-    confounds = config.features.confounds
-    table = data.covariates.iloc[fold.train]
-    return choose_design(table, fold.y, data.sets[source].confounds, confounds)
+def _designs(data: Measurements, sources: Iterable[str], fold: Fold, config: Config) -> dict[str, Chosen]:
+    """Choose what to remove from each source. Most have the same confounds, and share one design."""
+    training, confounds = data.covariates.iloc[fold.train], config.features.confounds
+    choose = cache(lambda names: choose_design(training, fold.y, names, confounds))
+    given = {source: tuple(name for name in data.sets[source].confounds if name in data.varying) for source in sources}
+    return {source: choose(names) for source, names in given.items()}
 
 
-def draw_pools(data: Measurements, fold: Fold, config: Config) -> Pools:
-    pools = {}
+def draw_pools(data: Measurements, folds: Sequence[Fold], config: Config) -> list[Pools]:
+    """Draw each training fold's pools. Folds given together share one pass over the maps."""
+    tests, pools = {source: list[VoxelTest]() for source in data.maps}, [Pools() for _ in folds]
+    for fold in folds:
+        for source, (design, _) in _designs(data, data.maps, fold, config).items():
+            tests[source].append(VoxelTest(fold.train, fold.y, design.nuisance(data.covariates.iloc[fold.train])))
     for source, each in data.maps.items():
-        nuisance = _design(data, source, fold, config)[0].nuisance(data.covariates.iloc[fold.train])
-        pools[source] = draw_pool(voxel_p_values(each.values, fold.train, fold.y, nuisance), config.features.patches)
+        for drawn, p in zip(pools, voxel_p_values(each.values, tests[source]), strict=True):
+            drawn[source] = draw_pool(p, config.features.patches)
     return pools
 
 
@@ -110,15 +119,8 @@ def _project(shape: np.ndarray, config: Config) -> Projection:
     return Projection(mean=pca.mean_, components=pca.components_)
 
 
-def _candidates(
-    data: Measurements,
-    source: str,
-    origin: Origin,
-    raw: np.ndarray,
-    fold: Fold,
-    config: Config,
-) -> Candidates:
-    design, left_in = _design(data, source, fold, config)
+def _candidates(data: Measurements, origin: Origin, raw: np.ndarray, fold: Fold, chosen: Chosen) -> Candidates:
+    design, left_in = chosen
     adjustment = fit_adjustment(raw[fold.train], data.covariates.iloc[fold.train], fold.y, design)
     return Candidates(origin, raw, adjustment, adjustment(raw, data.covariates), left_in)
 
@@ -157,20 +159,22 @@ def _choose(
 
 def select(data: Measurements, folds: Sequence[Fold], config: Config) -> Iterator[Selection]:
     """The features of each training fold. Folds given together share one pass over the maps."""
-    pools = [draw_pools(data, fold, config) if fold.prepared is None else fold.prepared for fold in folds]
+    pools = [fold.prepared for fold in folds]
+    pools = draw_pools(data, folds, config) if None in pools else pools
     means = {source: pool_means(each.values, [drawn[source] for drawn in pools]) for source, each in data.maps.items()}
     for index, fold in enumerate(folds):
+        designs = _designs(data, data.sets, fold, config)
         candidates = {
-            source: _candidates(data, source, pool, means[source][index], fold, config)
+            source: _candidates(data, pool, means[source][index], fold, designs[source])
             for source, pool in pools[index].items()
         }
         for source, each in data.sets.items():
             if each.space == "vertices":
                 projection = _project(each.values[fold.train], config)
-                candidates[source] = _candidates(data, source, projection, projection(each.values), fold, config)
+                candidates[source] = _candidates(data, projection, projection(each.values), fold, designs[source])
             elif each.space != "voxels":
                 regions = Regions(names=each.region_names)
-                candidates[source] = _candidates(data, source, regions, each.values, fold, config)
+                candidates[source] = _candidates(data, regions, each.values, fold, designs[source])
         selection = Selection(candidates, {}, {})
         for name in config.features.sets:
             rivals = [data.sources(feature) for feature in sources_of(name)]

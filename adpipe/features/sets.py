@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 
 from adpipe.atlases.atlas import Atlas
+from adpipe.features.design import usable
+from adpipe.paging import spans
 
 _GRAM_VOXELS = 4096  # A block of this many, for thousands of subjects, still fits in tens of megabytes.
 
@@ -37,9 +39,10 @@ class FeatureSet:
     def gram(self) -> np.ndarray:
         """Inner products in float64. Each depends on its two subjects alone, so one matrix serves every fold."""
         gram = np.zeros((len(self.values), len(self.values)))
-        for start in range(0, self.values.shape[1], _GRAM_VOXELS):
-            block = np.asarray(self.values[:, start : start + _GRAM_VOXELS], float)
-            gram += block @ block.T
+        for span in spans(self.values, 1, _GRAM_VOXELS):
+            for start in range(span.start, span.stop, _GRAM_VOXELS):
+                block = np.asarray(self.values[:, start : start + _GRAM_VOXELS], float)
+                gram += block @ block.T
         return gram
 
 
@@ -55,6 +58,11 @@ class Measurements:
     def sources(self, feature: str) -> list[str]:
         """List a feature, and then the sets of regions that join it."""
         return [feature, *(name for name, each in self.sets.items() if feature in each.joins)]
+
+    @cached_property
+    def varying(self) -> list[str]:
+        """The covariates that differ between any two subjects. No fold can use another."""
+        return usable(self.covariates, list(self.covariates))
 
     @property
     def maps(self) -> dict[str, FeatureSet]:

@@ -49,7 +49,7 @@ def svm(train: np.ndarray, y: np.ndarray, test: np.ndarray, dimensions: np.ndarr
         if radial:
             norms = np.vecdot(scaled, scaled) / 2
             gram = np.exp(gram - norms[:, None] - norms[:size])
-        scores.append(svm_scores(gram[:size], y, gram[size:], 1.0)[0])
+        scores.append(next(svm_scores(gram[:size], y, gram[size:], [1.0]))[0])
     return np.array(scores)
 
 

@@ -67,8 +67,7 @@ class Search:
             queries, samples = features[test] @ maps, features[train] @ maps
             if not self.voters:
                 return margins(squared_distances(queries, samples), codes[test], codes[train])
-            pairs = zip(queries, samples, strict=True)
-            squared = np.vstack([local_mean_distances(*pair, codes[train], self.voters) for pair in pairs])
+            squared = local_mean_distances(queries, samples, codes[train], self.voters)[0]
             return margins(squared, codes[test], np.arange(squared.shape[-1]))
 
         lambdas = self.lambdas(problem)

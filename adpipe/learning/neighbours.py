@@ -2,10 +2,12 @@
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.spatial.distance import cdist
 from sklearn.base import ClassifierMixin
-from sklearn.metrics import pairwise_distances_argmin_min
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
+
+from adpipe.learning.pairs import row_batches
 
 
 def encode_classes(y: NDArray) -> tuple[NDArray, NDArray]:
@@ -19,9 +21,10 @@ def encode_classes(y: NDArray) -> tuple[NDArray, NDArray]:
 
 def class_distances(queries: NDArray, samples: NDArray, codes: NDArray) -> NDArray:
     """Measure the (queries, classes) distance to each class's nearest sample. ``codes`` run 0, 1, ..."""
-    # Minkowski's metric subtracts coordinates. Euclid's expands the square, whose rounding would break exact ties.
-    members = (samples[codes == code] for code in range(int(codes.max()) + 1))
-    return np.transpose([pairwise_distances_argmin_min(queries, each, metric="minkowski")[1] for each in members])
+    # cdist subtracts coordinates. A matrix product would expand the square, whose rounding breaks exact ties.
+    members = [samples[codes == code] for code in range(int(codes.max()) + 1)]
+    nearest = [[cdist(queries[rows], each).min(axis=1) for each in members] for rows in row_batches(len(queries))]
+    return np.hstack(nearest).T
 
 
 def distance_contrast(other: NDArray, own: NDArray) -> NDArray:

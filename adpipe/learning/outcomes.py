@@ -23,6 +23,12 @@ def memberships(y: np.ndarray) -> np.ndarray:
     return y[:, None] == np.arange(max(int(y.max(initial=0)) + 1, 2))
 
 
+def balancing_weights(y: np.ndarray) -> np.ndarray:
+    """Weigh each subject so that the groups count alike. scikit-learn's ``class_weight`` doubles a small fit's time."""
+    _, codes, sizes = np.unique(y, return_inverse=True, return_counts=True)
+    return (len(y) / (len(sizes) * sizes))[codes]
+
+
 def strata(y: np.ndarray, size: int) -> np.ndarray:
     """Give the groups or, for a number, bands of its ranks with at least ``size`` subjects in each."""
     if not is_number(y):

@@ -4,9 +4,13 @@ from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.utils import gen_batches
 
 BATCH_ROWS = 4096
+
+
+def row_batches(count: int) -> list[slice]:
+    """Cut rows into batches. scikit-learn's ``gen_batches`` checks its arguments for longer than a small fit takes."""
+    return [slice(start, start + BATCH_ROWS) for start in range(0, count, BATCH_ROWS)]
 
 
 def squared_distances(queries: NDArray, samples: NDArray) -> NDArray:
@@ -28,7 +32,7 @@ def pair_scatters(
     origin = features(X[:1])  # Differences ignore a shift, and sums of squares lose less to rounding after it.
     width = origin.shape[1]
     sums, plain, weighted = np.zeros((len(counts), width)), np.zeros((width, width)), np.zeros((width, width))
-    for rows in gen_batches(len(X), BATCH_ROWS):
+    for rows in row_batches(len(X)):
         batch = features(X[rows]) - origin
         np.add.at(sums, codes[rows], batch)
         plain += batch.T @ batch

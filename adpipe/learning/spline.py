@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial.distance import cdist
-from sklearn.utils import gen_batches
 
-from adpipe.learning.pairs import BATCH_ROWS
+from adpipe.learning.pairs import row_batches
 
 
 def radial_kernel(points: NDArray, anchors: NDArray) -> NDArray:
@@ -34,7 +33,7 @@ class ThinPlateSpline:
     """W, (anchors, outputs)."""
 
     def __call__(self, X: NDArray) -> NDArray:
-        return np.vstack([self._map(X[rows]) for rows in gen_batches(len(X), BATCH_ROWS)])
+        return np.vstack([self._map(X[rows]) for rows in row_batches(len(X))])
 
     def _map(self, X: NDArray) -> NDArray:
         scaled = (X - self.centre) * self.scale

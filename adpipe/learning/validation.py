@@ -12,13 +12,13 @@ import pandas as pd
 from adpipe.learning.scores import OutOfFold, mean_roc
 from adpipe.learning.splits import Split
 from adpipe.learning.target import Target
-from adpipe.parallel import parallel_map
+from adpipe.parallel import batches, parallel_map
 
 Key = tuple[str, ...]
 """Names one model, such as by its features and its classifier."""
 
-_FOLDS_A_BATCH = 12  # Enough to share the cost of a pass over the maps.
-_SUBJECTS_A_BATCH = 4000  # Subjects times folds: a batch's patch means take up to 200 MB.
+_FOLDS_A_BATCH = 30  # Enough to share the cost of a pass over the maps.
+_SUBJECTS_A_BATCH = 6600  # Subjects times folds: a batch's patch means take up to 330 MB.
 _ROC_RATES = np.linspace(0, 1, 101).round(2)
 
 
@@ -75,9 +75,8 @@ def cross_validate(
     """
     earlier = iter(prepared)
     folds = [Fold.of(target, s.train, s.test, next(earlier, None)) for target, splits in runs for s in splits]
-    size = max(1, min(_FOLDS_A_BATCH, _SUBJECTS_A_BATCH // len(runs[0][0].y), len(folds) // (2 * jobs)))
-    batches = [folds[start : start + size] for start in range(0, len(folds), size)]
-    results = chain.from_iterable(list(parallel_map(score_folds, batches, jobs=jobs, label=label)))
+    shares = batches(folds, min(_FOLDS_A_BATCH, _SUBJECTS_A_BATCH // len(runs[0][0].y)), jobs)
+    results = chain.from_iterable(list(parallel_map(score_folds, shares, jobs=jobs, label=label)))
     return [Validation(target, splits, list(islice(results, len(splits)))) for target, splits in runs]
 
 

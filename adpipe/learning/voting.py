@@ -17,9 +17,9 @@ _SHARES = np.array([1, 0.6, 0.35, 0.2, 0.1, 0.05, 0])  # From the whole group to
 def local_mean_distances(
     queries: NDArray, samples: NDArray, codes: NDArray, shares: ArrayLike, barred: NDArray | None = None
 ) -> NDArray:
-    """(shares, queries, groups) squared distances to the mean of that share of each group's nearest samples.
+    """(shares, ..., queries, groups) squared distances to the mean of that share of each group's nearest samples.
 
-    ``barred`` is true for each (query, sample) that may not vote.
+    ``queries`` and ``samples`` may be stacks of tables. ``barred`` is true for each (query, sample) that may not vote.
     """
     shares = np.atleast_1d(shares)
     if barred is None and shares.tolist() == [1]:  # The usual case, which needs no ranking.
@@ -27,15 +27,15 @@ def local_mean_distances(
         return squared_distances(queries, groups @ samples / groups.sum(axis=1, keepdims=True))[None]
     squared = squared_distances(queries, samples)
     if barred is not None:
-        squared[barred] = np.inf
-    found = np.empty((len(shares), len(queries), codes.max() + 1))
-    for code in range(found.shape[2]):
-        members, away = samples[codes == code], squared[:, codes == code]
-        ranked = np.minimum(np.sort(away, axis=1), np.finfo(float).max)
+        squared[..., barred] = np.inf
+    found = np.empty((len(shares), *queries.shape[:-1], codes.max() + 1))
+    for code in range(found.shape[-1]):
+        members, away = samples.compress(codes == code, axis=-2), squared.compress(codes == code, axis=-1)
+        ranked = np.minimum(np.sort(away, axis=-1), np.finfo(float).max)
         for index, share in enumerate(shares):
-            votes = away <= ranked[:, [max(round(share * len(members)), 1) - 1]]
-            means = votes @ members / np.maximum(votes.sum(axis=1, keepdims=True), 1)
-            found[index, :, code] = ((queries - means) ** 2).sum(axis=1)
+            votes = away <= ranked[..., [max(round(share * away.shape[-1]), 1) - 1]]
+            means = votes @ members / np.maximum(votes.sum(axis=-1, keepdims=True), 1)
+            found[index, ..., code] = ((queries - means) ** 2).sum(axis=-1)
     return found
 
 

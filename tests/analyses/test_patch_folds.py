@@ -41,7 +41,7 @@ def test_every_classifier_scores_chance_on_noise(noise):
 def test_a_planted_loss_is_classified_and_found(noise, blob):
     data = measurements({"gm": noise - 4 * blob * TRUTH[:, None]})
     assert balanced_accuracies(data, TRUTH, settings())["gm", "ml-tps"] >= 0.85
-    best = draw_pools(data, Fold(np.arange(217), TRUTH, np.arange(0)), settings())["gm"][0]
+    best = draw_pools(data, [Fold(np.arange(217), TRUTH, np.arange(0))], settings())[0]["gm"][0]
     assert np.linalg.norm(apply_affine(MAP_GRID.affine, best["centre"]) - LEFT_HIPPOCAMPUS_MM) < 15
 
 
