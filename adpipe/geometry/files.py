@@ -203,12 +203,19 @@ def check_image(path: Path, orientation: str | None = None) -> None:
     load_volume(path, orientation)
 
 
+@contextmanager
+def _unpacked_quickly(image: Any, path: Path) -> Iterator[None]:
+    """Have an image's voxels read through ISA-L, which unpacks three times as fast as nibabel's zlib."""
+    with ExitStack() as stack:
+        if path.name.lower().endswith((".nii.gz", ".mgz")):
+            image.dataobj.file_like = stack.enter_context(igzip.open(path))
+        yield
+
+
 def load_volume(path: Path, orientation: str | None = None) -> Volume:
     """Read one three-dimensional image as float32, with zero for values that are not finite. Raises ScanError."""
     image, grid = _open(path, orientation)
-    with _reading(path), ExitStack() as stack:
-        if path.name.lower().endswith((".nii.gz", ".mgz")):  # ISA-L unpacks three times as fast as nibabel's zlib.
-            image.dataobj.file_like = stack.enter_context(igzip.open(path))
+    with _reading(path), _unpacked_quickly(image, path):
         is_scaled = (getattr(image.dataobj, "slope", None), getattr(image.dataobj, "inter", None)) != (1, 0)
         stored = image.get_fdata(dtype="f4") if is_scaled else np.asarray(image.dataobj)
         data = contiguous(stored.reshape(grid.shape), dtype="f4")
@@ -218,7 +225,7 @@ def load_volume(path: Path, orientation: str | None = None) -> Volume:
 
 
 def _nifti(data: np.ndarray, grid: Grid) -> nib.Nifti1Image:
-    image = nib.Nifti1Image(data, grid.affine)
+    image = nib.Nifti1Image(contiguous(data, "F"), grid.affine)
     image.set_qform(grid.affine, 1)
     image.set_sform(grid.affine, 1)
     image.header.set_xyzt_units("mm")
@@ -229,7 +236,9 @@ def save_volume(volume: Volume, path: Path, *, byte_step: float | None = None) -
     """Write NIfTI. With ``byte_step``, values are stored as bytes: multiples of it, from 0 to 255."""
     data = volume.data
     if byte_step is not None:
-        data = np.rint(np.clip(data / np.float32(byte_step), 0, 255)).astype("u1")
+        data = np.empty(data.shape, "u1")
+        for index, plane in enumerate(volume.data):  # A plane stays in the processor's cache through all three passes.
+            data[index] = np.rint(np.clip(plane / np.float32(byte_step), 0, 255))
     image = _nifti(data.astype({"b": "u1", "f": "f4"}.get(data.dtype.kind, data.dtype), copy=False), volume.grid)
     if byte_step is not None:
         image.header.set_slope_inter(byte_step, 0)
@@ -239,7 +248,7 @@ def save_volume(volume: Volume, path: Path, *, byte_step: float | None = None) -
 
 def save_displacement(field: Displacement, path: Path) -> Path:
     """Write an ITK displacement field: (x, y, z, 1, 3) in LPS millimetres."""
-    image = _nifti((np.asarray(field.data, "f4") * RAS_TO_LPS)[:, :, :, None], field.grid)
+    image = _nifti((contiguous(field.data, "F", "f4") * RAS_TO_LPS)[:, :, :, None], field.grid)
     image.header.set_intent("vector")
     nib.save(image, path)
     return path
@@ -247,6 +256,7 @@ def save_displacement(field: Displacement, path: Path) -> Path:
 
 def load_displacement(path: Path) -> Displacement:
     """Read an ITK displacement field, with its vectors turned to RAS+ millimetres."""
-    image: Any = nib.load(path)
-    vectors = np.ascontiguousarray(image.get_fdata(dtype="f4")[:, :, :, 0] * RAS_TO_LPS)
+    image: Any = nib.load(path, mmap=False)
+    with _unpacked_quickly(image, path):
+        vectors = contiguous(image.get_fdata(dtype="f4")[:, :, :, 0] * RAS_TO_LPS)
     return Displacement(vectors, Grid(vectors.shape[:3], image.affine))

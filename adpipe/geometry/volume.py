@@ -83,7 +83,7 @@ class Volume:
         return Volume(self.data, self.grid.moved(matrix))
 
     def cropped(self, box: tuple[slice, ...]) -> "Volume":
-        return Volume(np.ascontiguousarray(self.data[box]), self.grid.cropped(box))
+        return Volume(contiguous(self.data[box]), self.grid.cropped(box))
 
 
 def contiguous(data: np.ndarray, order: Literal["C", "F"] = "C", dtype: DTypeLike | None = None) -> np.ndarray:
@@ -93,7 +93,7 @@ def contiguous(data: np.ndarray, order: Literal["C", "F"] = "C", dtype: DTypeLik
     since only a plane fits the processor's cache.
     """
     source, target = int(np.argmin(np.abs(data.strides[:3]))), 2 if order == "C" else 0
-    if source == target:
+    if source == target or data.flags[order]:
         return np.asarray(data, dtype, order)
     out = np.empty(data.shape, dtype or data.dtype, order)
     axis = 3 - source - target  # Each plane then holds the fastest axis of both.
@@ -102,10 +102,21 @@ def contiguous(data: np.ndarray, order: Literal["C", "F"] = "C", dtype: DTypeLik
     return out
 
 
+def scattered(values: np.ndarray, voxels: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """An array of zeros, with a value or a row of channels at each of some flat indices."""
+    out = np.zeros((*shape, *values.shape[1:]), values.dtype)
+    row = np.dtype((np.void, out[0, 0, 0].nbytes)) if values.ndim > 1 else values.dtype  # Whole rows copy faster.
+    out.reshape(-1).view(row)[voxels] = np.ascontiguousarray(values).reshape(-1).view(row)
+    return out
+
+
 def move(matrix: np.ndarray, points_mm: np.ndarray) -> np.ndarray:
     """Apply a 4x4 matrix to (..., 3) points, in float32."""
     matrix = matrix.astype("f4")
-    return (points_mm.reshape(-1, 3) @ matrix[:3, :3].T + matrix[:3, 3]).reshape(points_mm.shape)
+    moved = points_mm.reshape(-1, 3) @ matrix[:3, :3].T
+    for axis in range(3):  # Columns add several times faster than triples.
+        moved[:, axis] += matrix[axis, 3]
+    return moved.reshape(points_mm.shape)
 
 
 def box_grid(corner_mm: np.ndarray, far_corner_mm: np.ndarray, spacing_mm: float) -> Grid:

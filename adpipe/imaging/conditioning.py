@@ -5,7 +5,7 @@ from nibabel import orientations
 from nibabel.affines import from_matvec
 
 from adpipe.errors import ScanError
-from adpipe.geometry.volume import Grid, Volume, bounding_box
+from adpipe.geometry.volume import Grid, Volume, bounding_box, contiguous
 from adpipe.imaging.background import without_bright_background
 
 _RAS = orientations.axcodes2ornt("RAS")
@@ -15,7 +15,7 @@ MARGIN_MM = 12
 
 
 def _reordered(scan: Volume, order: np.ndarray) -> Volume:
-    data = np.ascontiguousarray(orientations.apply_orientation(scan.data, order))
+    data = contiguous(orientations.apply_orientation(scan.data, order))
     return Volume(data, Grid(data.shape, scan.grid.affine @ orientations.inv_ornt_aff(order, scan.grid.shape)))
 
 
@@ -88,7 +88,9 @@ def onto(result: Volume, grid: Grid) -> Volume:
     for axis, size in enumerate(grid.shape):
         nearest = np.rint((np.arange(size) - to_grid[axis, 3]) / to_grid[axis, axis]).astype(int)
         covered = np.flatnonzero((nearest >= 0) & (nearest < data.shape[axis]))
-        data = data.take(nearest[covered], axis)
+        taken = nearest[covered]
+        is_run = (np.diff(taken) == 1).all()  # Unless fine voxels were averaged, a slice will do.
+        data = data[(slice(None),) * axis + (slice(taken[0], taken[-1] + 1) if is_run else taken,)]
         box.append(slice(covered[0], covered[-1] + 1))
     whole = np.zeros(grid.shape, data.dtype)
     whole[tuple(box)] = data

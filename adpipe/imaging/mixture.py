@@ -10,12 +10,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from adpipe.atlases.template import Tissue
+from adpipe.jit import kernel
 
 BINS = 384
 BLANK = BINS
 LEVELS = (np.arange(BINS) + 0.5) * 3 / BINS
 """The intensity of each bin, with white matter near 1."""
 
+_CLASSES = len(Tissue)
 _GAUSSIANS = {Tissue.DEEP_WM: 2, Tissue.CSF: 2, Tissue.BONE: 2, Tissue.SOFT: 3, Tissue.AIR: 2}
 _CLASS_OF = np.repeat(list(Tissue), [_GAUSSIANS.get(tissue, 1) for tissue in Tissue])
 _MEMBER = np.eye(len(Tissue))[_CLASS_OF]
@@ -35,9 +37,14 @@ def gaussians(means: np.ndarray, sds: np.ndarray) -> np.ndarray:
     return np.exp(-0.5 * z**2) / sds * (3 / BINS / np.sqrt(2 * np.pi)) + 1e-30
 
 
+@kernel
 def histograms(bins: np.ndarray, memberships: np.ndarray) -> np.ndarray:
     """Voxels of each class in each bin, the blank one last: (bins + 1, classes)."""
-    return np.column_stack([np.bincount(bins, column, BINS + 1) for column in memberships.T])
+    counts = np.zeros((BINS + 1, _CLASSES))
+    for n in range(len(bins)):
+        for k in range(_CLASSES):
+            counts[bins[n], k] += memberships[n, k]
+    return counts
 
 
 def _tie(means: np.ndarray, sds: np.ndarray, totals: np.ndarray) -> None:

@@ -39,7 +39,7 @@ def _linearise(
     The mean of both gradients converges faster than either.
     """
     nx, ny, nz, channels = both.shape
-    directions, slope = np.zeros((nx, ny, nz, channels, 3), np.float32), np.zeros((nx, ny, nz, 3), np.float32)
+    directions, slope = np.zeros((nx, ny, channels, 3, nz), np.float32), np.zeros((nx, ny, nz, 3), np.float32)
     scale = np.float32(0.25 / spacing_mm)
     for i in range(1, nx - 1):
         for j in range(1, ny - 1):
@@ -52,7 +52,7 @@ def _linearise(
                             (both[i, j, k + 1, m] - both[i, j, k - 1, m]) * scale,
                         )
                         for axis in range(3):
-                            directions[i, j, k, m, axis] = along[axis]
+                            directions[i, j, m, axis, k] = along[axis]
                             slope[i, j, k, axis] += along[axis] * difference[i, j, k, m]
     return directions, slope
 

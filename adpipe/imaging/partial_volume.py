@@ -42,6 +42,8 @@ def pure_levels(
     intensities: np.ndarray, priors: np.ndarray, votes: np.ndarray, mixture: Mixture, noise: float
 ) -> Levels:
     """From the voxels that are surely each tissue. Few are pure fluid, so fluid's level comes from the darkest."""
+    order = np.argsort(intensities)  # Once, which leaves each percentile's own sort nothing to do.
+    intensities, priors, votes = intensities[order], priors.take(order, 0), votes[order]
     posterior = priors * mixture.likelihoods().take(to_bins(intensities), 0)
     posterior /= posterior.sum(1, keepdims=True) + 1e-30
 

@@ -1,7 +1,7 @@
 """From a conditioned scan to its tissue fractions and its warp to the template."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 import joblib
 import numpy as np
@@ -10,7 +10,7 @@ from cachetools import LRUCache, cached
 from adpipe.atlases.template import Tissue, load_priors
 from adpipe.geometry.displacement import Displacement
 from adpipe.geometry.sampling import inside, resample, sample, smooth
-from adpipe.geometry.volume import Grid, Volume, box_grid
+from adpipe.geometry.volume import Grid, Volume, box_grid, scattered
 from adpipe.imaging import partial_volume as pv
 from adpipe.imaging.affine import align_template
 from adpipe.imaging.conditioning import condition
@@ -57,9 +57,11 @@ class Cranium:
 
     def volume(self, values: np.ndarray) -> Volume:
         """One value or row per point, laid out on the grid with zero elsewhere."""
-        data = np.zeros((self.region.size, *values.shape[1:]), values.dtype)
-        data[np.flatnonzero(self.region)] = values
-        return self.image.with_data(data.reshape(*self.region.shape, *values.shape[1:]))
+        return self.image.with_data(scattered(values, self._voxels, self.region.shape))
+
+    @cached_property
+    def _voxels(self) -> np.ndarray:
+        return np.flatnonzero(self.region)
 
     def usable(self, grid: Grid) -> Volume:
         """Which voxels of a grid of the aligned space may drive a warp: those in view, and not in a cavity."""

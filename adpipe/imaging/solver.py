@@ -1,6 +1,7 @@
 """Gauss-Newton steps on smooth fields: the one solver behind the bias field, both warps and longitudinal change."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from scipy import fft
@@ -34,6 +35,34 @@ class CosineBasis:
     def synthesise(self, coefficients: np.ndarray) -> np.ndarray:
         return along_axes(self._columns, coefficients)
 
+    def through_planes(self, coefficients: np.ndarray, change: Callable[[int, np.ndarray], None]) -> np.ndarray:
+        """Synthesise, let ``change`` alter each plane of constant x in place, and analyse again.
+
+        A plane stays in the processor's cache throughout. Channels come before the last axis, which BLAS then takes
+        in one product: coefficients are (a, b, channels, c), and planes (y, channels, z).
+        """
+        (rows_x, rows_y, rows_z), (columns_x, columns_y, columns_z) = self._rows, self._columns
+        a, b, channels, c = coefficients.shape
+        planes = (columns_x @ coefficients.reshape(a, -1)).reshape(-1, b, channels * c)
+        for index, plane in enumerate(planes):
+            values = (columns_y @ plane).reshape(-1, c) @ rows_z
+            change(index, values.reshape(len(columns_y), channels, -1))
+            np.matmul(rows_y, (values @ columns_z).reshape(-1, channels * c), out=plane)
+        return (rows_x @ planes.reshape(len(planes), -1)).reshape(coefficients.shape)
+
+
+def _conjugate_gradients(
+    product: Operator, typical: float | np.ndarray, penalty: np.ndarray, slope: np.ndarray, iterations: int
+) -> np.ndarray:
+    shape, size = slope.shape, (slope.size, slope.size)
+    # Both are spelt out in full, since NumPy broadcasts slowly over a short last axis.
+    inverse, penalty = (
+        np.broadcast_to(each, shape).astype("f4").ravel() for each in (1 / (penalty + typical), penalty)
+    )
+    system = LinearOperator(size, lambda x: product(x.reshape(shape)).ravel() + penalty * x, dtype="f4")
+    preconditioner = LinearOperator(size, inverse.__mul__, dtype="f4")
+    return cg(system, -slope.ravel(), M=preconditioner, maxiter=iterations, rtol=1e-3)[0].reshape(shape)
+
 
 def solve(
     basis: CosineBasis,
@@ -47,34 +76,37 @@ def solve(
 
     ``curvature`` applies H to a field. The preconditioner is exact where B'HB is the diagonal ``typical``.
     """
-    shape, size = slope.shape, (slope.size, slope.size)
-    inverse = (1 / (penalty + typical)).astype("f4")
-
-    def apply(flat: np.ndarray) -> np.ndarray:
-        x = flat.reshape(shape)
-        return (basis.analyse(curvature(basis.synthesise(x))) + penalty * x).ravel()
-
-    system = LinearOperator(size, apply, dtype="f4")
-    preconditioner = LinearOperator(size, lambda flat: (flat.reshape(shape) * inverse).ravel(), dtype="f4")
-    return cg(system, -slope.ravel(), M=preconditioner, maxiter=iterations, rtol=1e-3)[0].reshape(shape)
+    return _conjugate_gradients(
+        lambda x: basis.analyse(curvature(basis.synthesise(x))), typical, penalty, slope, iterations
+    )
 
 
 @kernel
-def _project(directions: np.ndarray, field: np.ndarray) -> np.ndarray:
-    out = np.empty_like(field)
-    for n in range(len(field)):
-        u, v, w = field[n, 0], field[n, 1], field[n, 2]
-        x = y = z = np.float32(0)
-        for m in range(directions.shape[1]):
-            a, b, c = directions[n, m, 0], directions[n, m, 1], directions[n, m, 2]
-            along = a * u + b * v + c * w
-            x, y, z = x + along * a, y + along * b, z + along * c
-        out[n, 0], out[n, 1], out[n, 2] = x, y, z
-    return out
+def _project(directions: np.ndarray, field: np.ndarray) -> None:
+    """Replace each vector v of a (y, 3, z) plane by the sum of d d'v over its (y, channels, 3, z) directions."""
+    ny, channels, _, nz = directions.shape
+    along = np.empty((channels, nz), np.float32)
+    for j in range(ny):
+        for m in range(channels):
+            for k in range(nz):
+                along[m, k] = (
+                    directions[j, m, 0, k] * field[j, 0, k]
+                    + directions[j, m, 1, k] * field[j, 1, k]
+                    + directions[j, m, 2, k] * field[j, 2, k]
+                )
+        for axis in range(3):
+            for k in range(nz):
+                field[j, axis, k] = along[0, k] * directions[j, 0, axis, k]
+            for m in range(1, channels):
+                for k in range(nz):
+                    field[j, axis, k] += along[m, k] * directions[j, m, axis, k]
 
 
-def outer_products(directions: np.ndarray) -> tuple[Operator, float]:
-    """The curvature that is the sum of d d' over the (x, y, z, channels, 3) directions, and its typical size."""
-    flat = np.ascontiguousarray(directions, "f4").reshape(-1, *directions.shape[3:])
-    typical = float(np.vdot(flat, flat)) / (flat.shape[2] * len(flat)) + 1e-12
-    return lambda field: _project(flat, field.reshape(len(flat), -1)).reshape(field.shape), typical
+def solve_shifts(
+    basis: CosineBasis, directions: np.ndarray, penalty: np.ndarray, slope: np.ndarray, iterations: int
+) -> np.ndarray:
+    """As `solve`, for vectors whose curvature H is the sum of d d' over some (x, y, channels, 3, z) directions d."""
+    typical = float(np.vdot(directions, directions)) * directions.shape[2] / directions.size + 1e-12
+    product = partial(basis.through_planes, change=lambda index, plane: _project(directions[index], plane))
+    found = _conjugate_gradients(product, typical, penalty.swapaxes(2, 3), slope.swapaxes(2, 3), iterations)
+    return np.ascontiguousarray(found.swapaxes(2, 3))

@@ -16,7 +16,7 @@ from adpipe.atlases.template import Tissue, load_alignment_target, load_priors
 from adpipe.errors import ScanError
 from adpipe.geometry.displacement import Displacement
 from adpipe.geometry.sampling import downsample, inside, sample
-from adpipe.geometry.volume import Volume, box_grid
+from adpipe.geometry.volume import Volume, box_grid, scattered
 from adpipe.imaging.fluid import find_cavities, fluid_chance, shrink_ventricles
 from adpipe.imaging.mixture import Mixture, histograms, to_bins
 from adpipe.imaging.solver import CosineBasis, solve
@@ -74,12 +74,6 @@ def _normalised(rows: np.ndarray) -> np.ndarray:
     return rows / (rows @ np.ones(rows.shape[1], "f4"))[:, None]
 
 
-def _scattered(values: np.ndarray, used: np.ndarray) -> np.ndarray:
-    field = np.zeros((np.prod(GRID.shape), values.shape[1]), "f4")
-    field[used] = values
-    return field.reshape(*GRID.shape, -1)
-
-
 @kernel
 def _uphill(weights: np.ndarray, priors: np.ndarray, spacing_mm: np.float32) -> np.ndarray:
     """The weighted sum of the priors' gradients, by central differences: (x, y, z, classes) to (x, y, z, 3)."""
@@ -123,7 +117,7 @@ class _Intensities:
         """Refit the mixture to (n, classes) memberships, then take one Gauss-Newton step on the bias field."""
         self.mixture, basis = self.mixture.refitted(histograms(self.bins, memberships)), self._basis
         slope, curvature = (
-            _scattered(np.einsum("nk,nk->n", table.take(self.bins, 0), memberships)[:, None], self.used)
+            scattered(np.einsum("nk,nk->n", table.take(self.bins, 0), memberships), self.used, GRID.shape)[..., None]
             for table in self.mixture.gain_derivatives()
         )
         slope -= curvature * (slope.sum() / curvature.sum())  # Overall brightness is the mixture's, or both drift.
@@ -136,7 +130,7 @@ class _Intensities:
 
     def fluid(self) -> Volume:
         """The share of fluid in each voxel, judged by its darkness alone."""
-        return Volume(_scattered(self.mixture.fluid_shares().take(self.bins)[:, None], self.used)[..., 0], GRID)
+        return Volume(scattered(self.mixture.fluid_shares().take(self.bins), self.used, GRID.shape), GRID)
 
 
 def _white_level(values: np.ndarray, memberships: np.ndarray) -> float:
@@ -183,10 +177,11 @@ def fit_unified(scan: Volume, *, bias_cutoff_mm: float) -> UnifiedFit:
             votes = _votes(rest, cavity).take(used)
         else:
             prior = _normalised(here * weights)
-            by_prior = _scattered((model.posterior(prior) - prior) / here, used)  # d log P / d p_k
+            by_prior = scattered((model.posterior(prior) - prior) / here, used, GRID.shape)  # d log P / d p_k
             by_prior[cavity] = 0
             uphill = _uphill(by_prior, warped, np.float32(GRID.spacing_mm[0]))
-            warp = improve_warp(warp, rest, warp_basis, uphill[..., None, :], -uphill, elastic=ELASTIC, viscous=VISCOUS)
+            directions = np.ascontiguousarray(uphill.swapaxes(2, 3))[:, :, None]
+            warp = improve_warp(warp, rest, warp_basis, directions, -uphill, elastic=ELASTIC, viscous=VISCOUS)
         warped = sample(smoothed_priors(), warp.targets_mm()) + np.float32(PRIOR_FLOOR)
     stripped = bool(np.mean(values[here[:, Tissue.SOFT] > 0.5] == 0) > 0.5)
     log_gain = Volume(model.log_gain - np.float32(np.log(white)), GRID)

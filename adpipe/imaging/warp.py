@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from adpipe.geometry.displacement import Displacement
-from adpipe.imaging.solver import CosineBasis, outer_products, solve
+from adpipe.imaging.solver import CosineBasis, solve_shifts
 
 
 @dataclass(frozen=True)
@@ -31,10 +31,10 @@ def improve_warp(
 ) -> Displacement:
     """One step down a misfit whose (x, y, z, 3) ``slope`` and curvature ``directions`` are given on the warp's grid.
 
-    ``elastic`` resists the whole departure from ``rest``. ``viscous`` resists this step only, which keeps it smooth
-    but lets many steps go far.
+    ``directions`` are as `solve_shifts` takes them. ``elastic`` resists the whole departure from ``rest``. ``viscous``
+    resists this step only, which keeps it smooth but lets many steps go far.
     """
     penalty = elastic.penalty(basis)
     total_slope = basis.analyse(slope) + penalty * basis.analyse(warp.data - rest.data)
-    step = solve(basis, *outer_products(directions), penalty + viscous.penalty(basis), total_slope, iterations=6)
+    step = solve_shifts(basis, directions, penalty + viscous.penalty(basis), total_slope, iterations=6)
     return Displacement(basis.synthesise(step), warp.grid).exponential().then(warp)

@@ -7,7 +7,7 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from adpipe.geometry.displacement import Displacement
-from adpipe.geometry.sampling import downsample, gradient, inside, sample, smooth
+from adpipe.geometry.sampling import along_axes, downsample, gradient, inside, sample, smooth
 from adpipe.geometry.volume import Grid, Volume, contiguous
 
 seeds = st.integers(0, 10**6)
@@ -93,3 +93,21 @@ def test_any_layout_becomes_contiguous_with_its_values(axes, shape, order, flipp
     result = contiguous(data, order, "f4")
     assert result.flags[f"{order}_CONTIGUOUS"] and result.dtype == "f4"
     assert np.array_equal(result, data)
+
+
+@given(seeds, st.sampled_from([(1, 5, 4), (2, 1, 3), (3, 4, 1)]), st.integers(1, 9))
+def test_sampling_of_thin_grids_and_many_channels_equals_scipy(seed, shape, channels):
+    rng = np.random.default_rng(seed)
+    data, voxels = rng.random((*shape, channels)), rng.uniform(-2, 6, (600, 3))  # More points than a batch.
+    expected = [ndimage.map_coordinates(each, voxels.T, order=1, mode="nearest") for each in np.moveaxis(data, 3, 0)]
+    assert_allclose(sample(Volume(data, Grid(shape, np.eye(4))), voxels).T, expected, atol=1e-5)
+
+
+@given(seeds, st.integers(1, 5), st.integers(0, 60))
+def test_products_along_axes_equal_einsum_whatever_the_band(seed, channels, band):
+    rng = np.random.default_rng(seed)
+    old, new = rng.permutation([3, 9, 70]), rng.integers(1, 80, 3)
+    matrices = [np.tril(np.triu(rng.normal(size=size), -band), band) for size in zip(new, old, strict=True)]
+    values = rng.normal(size=(*old, channels))
+    expected = np.einsum("ai,bj,ck,ijkm->abcm", *matrices, values, optimize=True)
+    assert_allclose(along_axes(matrices, values), expected, atol=1e-9)

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 from numpy.testing import assert_allclose
 from scipy import fft
@@ -8,7 +10,7 @@ from adpipe.imaging.elastic import elastic_force
 from adpipe.imaging.mixture import BINS, LEVELS, Mixture, histograms, to_bins
 from adpipe.imaging.noise import denoise, noise_level
 from adpipe.imaging.partial_volume import CSF, GM, WM, Levels, tissue_fractions
-from adpipe.imaging.solver import CosineBasis, outer_products, solve
+from adpipe.imaging.solver import CosineBasis, solve, solve_shifts
 
 GRID = Grid((6, 7, 8), np.diag([2.0, 2, 2, 1]))
 MEANS = np.array([0.65, 0.8, 1, 1, 0.25, 0.1, 0.9, 0.08])
@@ -38,8 +40,11 @@ def test_solver_equals_a_dense_solve():
     fields = np.array([basis.synthesise(unit.reshape(slope.shape)) for unit in np.eye(slope.size, dtype="f4")])
     design = np.einsum("nxyzd,xyzmd->nxyzm", fields, directions).reshape(slope.size, -1)
     dense = design @ design.T + np.diag(np.broadcast_to(5 * basis.laplacian, slope.shape).ravel())
-    found = solve(basis, *outer_products(directions), 5 * basis.laplacian, slope, 50)
-    assert_allclose(found.ravel(), np.linalg.solve(dense, -slope.ravel()), atol=2e-3)
+    expected, penalty = np.linalg.solve(dense, -slope.ravel()), 5 * basis.laplacian
+    curvature = partial(np.einsum, "xyzmd,xyzme,xyze->xyzd", directions, directions)
+    assert_allclose(solve(basis, curvature, 2, penalty, slope, 50).ravel(), expected, atol=2e-3)
+    by_rows = np.ascontiguousarray(np.moveaxis(directions, 2, 4))
+    assert_allclose(solve_shifts(basis, by_rows, penalty, slope, 50).ravel(), expected, atol=2e-3)
 
 
 def test_elastic_force_is_the_gradient_of_its_energy():
