@@ -15,7 +15,7 @@ from adpipe.workflows.steps import CHANGE, REGIONS, SEGMENTATION, SERIES
 
 def timed(step, inputs, files, folder):
     start, needed = time.process_time(), {name: files[name] for name in step.needs if name in files}
-    made, findings = step.run(load_config(["fast"]), inputs | needed, folder)
+    made, findings = step.run(load_config(["fast"]), inputs | needed, folder.joinpath)
     return time.process_time() - start, made, findings
 
 

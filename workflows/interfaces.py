@@ -79,7 +79,7 @@ class StepInterface(SimpleInterface):
         settings = {key: getattr(self.inputs, key.rpartition(".")[2]) for key in settings_of(Config(), step.settings)}
         try:
             inputs = {field: self._argument(field) for field in (*step.visit_fields, *step.needs)}
-            files, findings = step.run(load_config([], as_overrides(settings)), inputs, Path(runtime.cwd))
+            files, findings = step.run(load_config([], as_overrides(settings)), inputs, Path(runtime.cwd).joinpath)
         except Exception as error:
             self.error = error
             raise

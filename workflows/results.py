@@ -181,5 +181,5 @@ class SubjectResults:
         step, result = STEPS[name], self.start(name)
         result.overrides, visits = list(overrides), step.visit_inputs(self.job.subject)
         inputs: dict[str, Any] = {field: visits[field][0] for field in step.visit_fields}
-        with self.study.scratch() as folder:
-            self.finish(name, result, *step.run(config, inputs | self.needed_files(name), folder))
+        with self.study.scratch_files() as temporary:
+            self.finish(name, result, *step.run(config, inputs | self.needed_files(name), temporary))

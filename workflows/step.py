@@ -152,10 +152,12 @@ class Step:
         timing = ("years",) if self.scope == "subject" else ()
         return (*self.columns, "orientation", *timing, *["part"] * self.by_scanner) if self.columns else ()
 
-    def run(self, config: Config, inputs: Mapping[str, Any], folder: Path) -> tuple[dict[str, Path], Findings]:
-        """Call the step's function, and save its outputs in ``folder`` under their suffixes."""
+    def run(
+        self, config: Config, inputs: Mapping[str, Any], place: Callable[[str], Path]
+    ) -> tuple[dict[str, Path], Findings]:
+        """Call the step's function, and save each output where ``place`` puts its suffix."""
         values, findings = resolve_name(self.function)(config, **inputs)
-        files = {name: folder / self.outputs[name].suffix for name in values}
+        files = {name: place(self.outputs[name].suffix) for name in values}
         for name, value in values.items():
             if isinstance(value, Volume):
                 write_image(value, files[name], byte_step=self.outputs[name].byte_step)

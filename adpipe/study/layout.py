@@ -1,8 +1,9 @@
 """Where everything lies in a study folder. No file in it names the folder's own place, so it can be moved."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from secrets import token_hex
 from tempfile import TemporaryDirectory
 
 from adpipe.datasets.records import STATE_FOLDER, file_label
@@ -38,6 +39,26 @@ class StudyFolder:
         self.scratch_dir.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(dir=self.scratch_dir, ignore_cleanup_errors=True) as folder:
             yield Path(folder)
+
+    @contextmanager
+    def scratch_files(self) -> Iterator[Callable[[str], Path]]:
+        """Give a function that names a temporary file by its ending. The files go as those of `scratch` do.
+
+        They have no folder of their own, since removing one can take longer than writing a small result.
+        """
+        self.scratch_dir.mkdir(parents=True, exist_ok=True)
+        paths = []
+
+        def temporary(ending: str) -> Path:
+            paths.append(self.scratch_dir / f"{token_hex(8)}-{ending}")
+            return paths[-1]
+
+        try:
+            yield temporary
+        finally:
+            for path in paths:
+                with suppress(OSError):
+                    path.unlink()
 
     def task_dir(self, name: str) -> Path:
         return self.root / name

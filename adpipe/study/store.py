@@ -95,11 +95,11 @@ class Store:
         The old result stands until the block ends. All its files then go before any new one arrives, so the two are
         never mixed. The sizes of ``extendable`` files are not recorded.
         """
-        with self.study.scratch() as folder:
+        with self.study.scratch_files() as temporary:
             staged: dict[Path, Path] = {}
 
             def draft(path: Path) -> Path:
-                return staged.setdefault(path, folder / f"{len(staged)}-{path.name}")
+                return staged.setdefault(path, temporary(path.name))
 
             yield draft
             result.files = {
