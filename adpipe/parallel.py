@@ -3,14 +3,29 @@
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from functools import cache
+from importlib import import_module
 from math import ceil
 from pathlib import Path
 from typing import Any, TypeVar
 
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController, threadpool_limits
 from tqdm import tqdm
 
 T = TypeVar("T")
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    import_module("scipy.linalg")  # It brings a BLAS of its own, which must be loaded to be found.
+    return ThreadpoolController()
+
+
+def one_thread() -> AbstractContextManager:
+    """Limit BLAS to one thread. More would slow small products, spin between them, and change the rounding."""
+    return _thread_pools().limit(limits=1, user_api="blas")
 
 
 def progress(iterable: Iterable[T], total: int, label: str) -> Iterable[T]:
@@ -40,15 +55,25 @@ def _call_in(folder: Path, function: Callable[[Any], T], item: Any) -> T:
     return function(item)
 
 
-def parallel_map(function: Callable[[Any], T], items: Sequence[Any], *, jobs: int, label: str) -> Iterator[T]:
+def parallel_map(
+    function: Callable[[Any], T], items: Sequence[Any], *, jobs: int, label: str, threads: bool = False
+) -> Iterator[T]:
     """Yield ``function`` of each item, in order. BLAS keeps to one thread, so ``jobs`` changes no digit.
 
-    Processes take about a second each to start, and share large arrays through memory maps.
+    Processes take about a second each to start, and share large arrays through memory maps. ``threads`` start
+    at once, and suit short work that is mostly spent outside the interpreter.
     """
     workers = min(jobs, len(items))
     with threadpool_limits(1, "blas"):
         if workers <= 1:
             yield from progress(map(function, items), len(items), label)
+            return
+        if threads:
+            pool = ThreadPoolExecutor(workers)
+            try:
+                yield from progress(pool.map(function, items), len(items), label)
+            finally:
+                pool.shutdown(cancel_futures=True)  # Or Ctrl-C would wait for every item.
             return
         from joblib import Parallel, delayed, parallel_config
 

@@ -1,5 +1,7 @@
 from pathlib import Path
 
+import pytest
+
 from adpipe.parallel import batches, parallel_map
 
 
@@ -17,3 +19,9 @@ def test_batches_keep_the_order_and_the_limit_and_share_out_evenly():
     assert set(map(len, found)) == {25, 26}
     assert batches([1, 2], 30, 8) == [[1], [2]]
     assert batches([1, 2], 0, 1) == [[1], [2]]
+
+
+def test_threads_keep_the_order_and_stop_at_an_error():
+    assert list(parallel_map(lambda n: -n, range(50), jobs=3, label="Threads", threads=True)) == list(range(0, -50, -1))
+    with pytest.raises(ZeroDivisionError):
+        list(parallel_map(lambda n: 1 / n, range(50), jobs=3, label="Threads", threads=True))

@@ -23,6 +23,8 @@ from adpipe.parallel import parallel_map
 from adpipe.workflows.results import SubjectResults
 from adpipe.workflows.steps import FEATURES
 
+_READERS = 4  # More threads would wait for the interpreter, or outrun the disk.
+
 Row = tuple[np.ndarray, np.ndarray | None]
 
 
@@ -106,7 +108,9 @@ def measurements(sample: Sample, *, jobs: int) -> Iterator[Measurements]:
         for feature in sample.features:
             read, sums, problems = partial(_try_feature, feature=feature, config=sample.config), [], []
             with (folder / feature).open("wb") as file:  # Through a memory map, a full disk would be a crash.
-                for row in parallel_map(read, subjects, jobs=jobs, label=f"Reading {feature}"):
+                for row in parallel_map(
+                    read, subjects, jobs=min(jobs, _READERS), label=f"Reading {feature}", threads=True
+                ):
                     if isinstance(row, ScanError):
                         problems.append(row)
                     else:

@@ -5,9 +5,10 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator
 
 from adpipe.jit import kernel
-from adpipe.learning.metric_base import Frame, LinearMetric, descend, labelled_table, one_thread
+from adpipe.learning.metric_base import Frame, LinearMetric, descend, labelled_table
 from adpipe.learning.neighbours import NearestClassMixin, class_distances
 from adpipe.learning.pairs import laplacian_product, nearest_pairs, squared_distances
+from adpipe.parallel import one_thread
 
 _FTOL = 1e-5
 

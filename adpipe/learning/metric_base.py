@@ -1,8 +1,6 @@
 """What the metric learners share as scikit-learn estimators."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager
-from functools import cache
 from warnings import warn
 
 import numpy as np
@@ -12,20 +10,13 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
-from threadpoolctl import ThreadpoolController
 
 from adpipe.learning.neighbours import encode_classes
 from adpipe.learning.pairs import difference_basis
+from adpipe.parallel import one_thread
 
 MAX_PAIRWISE_SAMPLES = 5000  # These learners hold all pairs: 200 MB a matrix at this size.
 _MAX_ITERATIONS = 2000
-
-_thread_pools = cache(ThreadpoolController)
-
-
-def one_thread() -> AbstractContextManager:
-    """Limit BLAS to one thread. More would slow products this small, and change the rounding and the tuning."""
-    return _thread_pools().limit(limits=1)
 
 
 def labelled_table(estimator: BaseEstimator, X: ArrayLike, y: ArrayLike) -> tuple[NDArray, NDArray, NDArray]:

@@ -7,10 +7,11 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import check_random_state
 
 from adpipe.learning.inner_folds import stratified_sample
-from adpipe.learning.metric_base import MetricTransformer, labelled_table, one_thread
+from adpipe.learning.metric_base import MetricTransformer, labelled_table
 from adpipe.learning.mltps_problem import SplineProblem
 from adpipe.learning.mltps_tuning import Search
 from adpipe.learning.relevance import SCALINGS, column_scale
+from adpipe.parallel import one_thread
 
 TUNING_SAMPLES = 1500
 MAX_SHORTER_SIDE = 2000

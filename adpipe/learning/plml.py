@@ -12,10 +12,11 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 
 from adpipe.learning.inner_folds import inner_folds, margins, soft_accuracy
-from adpipe.learning.metric_base import Frame, labelled_table, one_thread
+from adpipe.learning.metric_base import Frame, labelled_table
 from adpipe.learning.neighbours import NearestClassMixin
 from adpipe.learning.pairs import nearest_pairs, squared_distances
 from adpipe.learning.plml_weights import mixing_weights
+from adpipe.parallel import one_thread
 
 _ALPHAS = (1000.0, 100.0, 10.0, 1.0, 0.1, 0.01)  # Falling, so that each solution starts the next.
 _NEIGHBOURS = 3

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from adpipe.config.shape import MatchingConfig
 from adpipe.errors import AdpipeError
 from adpipe.geometry.mesh import Mesh, facing_outwards, mean_gap_mm
+from adpipe.parallel import one_thread
 from adpipe.shape.matching import Match, Source
 from adpipe.shape.remesh import merge_vertices, simplify, subdivide
 from adpipe.shape.rigid import align
@@ -122,4 +123,5 @@ def surface_distance(
     ValueError
         For a faulty mesh, or a match that does not converge. One that ends far from the target only warns.
     """
-    return match_surfaces(source, target, MatchingConfig(**settings))[0].length_mm
+    with one_thread():
+        return match_surfaces(source, target, MatchingConfig(**settings))[0].length_mm
