@@ -1,4 +1,5 @@
 import sys
+from functools import partial
 
 import numpy as np
 import psutil
@@ -9,6 +10,8 @@ from adpipe.features.maps import analysis_mask
 from adpipe.features.patches import patch_means
 from adpipe.features.sets import FeatureSet
 from adpipe.features.voxel_test import VoxelTest, voxel_p_values
+from adpipe.inference.linear_model import LinearModel
+from adpipe.inference.permutation import permutation_test
 
 
 @pytest.fixture
@@ -44,3 +47,12 @@ def test_changes_to_a_private_mapping_are_kept(mapped):
     private[0] = 7
     paging.release(private)
     assert private[0] == 7
+
+
+def test_permutations_give_the_same_p_from_residuals_on_disk(mapped, tmp_path, monkeypatch):
+    model = LinearModel(np.arange(24.0)[:, None] % 2, [0], np.zeros(24, int))
+    test = partial(permutation_test, model, mapped, np.arange(0, mapped.shape[1], 3), permutations=50, seed=0, jobs=2)
+    on_disk = test(scratch=tmp_path)
+    assert list(tmp_path.glob("*.npy"))
+    monkeypatch.setattr(paging, "HELD_BYTES", 10**9)
+    assert np.array_equal(on_disk, test())

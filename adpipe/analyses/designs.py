@@ -66,7 +66,8 @@ class Modelled(Sample):
         options |= {"seed": self.config.seed, "flip": bool(self.uneven)}
         for test in self.design.tests:
             model = self.design.model(test)
-            found = permutation_test(model, values, places, neighbourhood, **options)
+            with self.inventory.study.scratch() as scratch:
+                found = permutation_test(model, values, places, neighbourhood, scratch=scratch, **options)
             yield test, model.fit(values, places), PValues(*np.maximum(found, least))
 
 

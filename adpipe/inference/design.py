@@ -11,6 +11,7 @@ from scipy.stats import mannwhitneyu
 from adpipe.errors import InputError
 from adpipe.inference.linear_model import LinearModel, within_sites
 from adpipe.inference.permutation import smallest_p
+from adpipe.paging import columns_of
 
 MAIN, INTERACTION = "main", "interaction"
 # Columns of length 1 that come this close to one another differ only by rounding, as age in years and in days do.
@@ -87,10 +88,8 @@ class Design:
 
         Such subjects are not exchangeable, and permuting them would find too much.
         """
-        sample, counts = (
-            values[:, places[:: 1 + len(places) // _PLACES_FOR_VARIANCE]],
-            self.outcome.values.value_counts(),
-        )
+        sample = columns_of(values, places[:: 1 + len(places) // _PLACES_FOR_VARIANCE])
+        counts = self.outcome.values.value_counts()
         leverage = (
             np.sum(self.model().factors()[0] ** 2, axis=1) + 1 / self.sites.map(self.sites.value_counts()).to_numpy()
         )

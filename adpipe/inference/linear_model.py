@@ -7,6 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
+from adpipe.paging import columns_of
+
 _PLACES_AT_ONCE = 4096  # A block of this many, for thousands of subjects, still fits in tens of megabytes.
 # Maps are stored in single precision, so a residual under this share of the values is rounding, and tests nothing.
 _ROUNDING = 1e-6
@@ -83,7 +85,7 @@ class LinearModel:
         """Yield what the nuisance and the sites leave of ``values[:, places]``, a block of places at a time."""
         nuisance = self.factors()[0][:, : -len(self.tested)]
         for start in range(0, len(places), _PLACES_AT_ONCE):
-            block = values.take(places[start : start + _PLACES_AT_ONCE], axis=1)
+            block = columns_of(values, places[start : start + _PLACES_AT_ONCE])
             left = within_sites(block, self.sites)
             left -= nuisance @ (nuisance.T @ left)
             left *= np.einsum("ij,ij->j", left, left) > _ROUNDING**2 * np.einsum("ij,ij->j", block, block, dtype=float)

@@ -1,9 +1,10 @@
 """Two-sided permutation tests of a linear model, by Freedman and Lane's method (Winkler et al. 2014, table 2)."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from math import factorial, prod
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from adpipe.inference.enhancement import Neighbourhood
 from adpipe.inference.linear_model import LinearModel
+from adpipe.paging import Blocks
 from adpipe.parallel import progress
 
 _BATCH = 25  # Permutations that share one pass over the data. Their maps take 27 MB a thread.
@@ -50,14 +52,14 @@ def smallest_p(outcome: np.ndarray, sites: np.ndarray, *, is_number: bool) -> fl
     return min(1.0, prod(map(factorial, alike.values())) / relabellings)
 
 
-def _statistics(blocks: Sequence[np.ndarray], bases: np.ndarray, model: LinearModel) -> np.ndarray:
+def _statistics(blocks: Iterable[np.ndarray], places: int, bases: np.ndarray, model: LinearModel) -> np.ndarray:
     """Give t, or the root of F, of residuals of length 1 under each of the (permutations, subjects, columns) bases.
 
     Permuting the design's rows equals permuting the residuals back. A site's mean stays zero, so needs a column only
     where signs are flipped.
     """
     count, rows = len(model.tested), np.ascontiguousarray(bases.transpose(2, 0, 1)).reshape(-1, bases.shape[1])
-    statistics, start = np.empty((len(bases), sum(block.shape[1] for block in blocks)), "f4"), 0
+    statistics, start = np.empty((len(bases), places), "f4"), 0
     for block in blocks:
         projections = (rows @ block).reshape(-1, len(bases), block.shape[1])
         unexplained = np.maximum(1 - np.einsum("kij,kij->ij", projections, projections), _LEAST_UNEXPLAINED)
@@ -81,6 +83,7 @@ def permutation_test(
     flip: bool = False,
     jobs: int = 1,
     label: str = "",
+    scratch: Path | None = None,
 ) -> PValues:
     """Test a model's columns at many places, by permuting the residuals of its nuisance within sites.
 
@@ -100,9 +103,11 @@ def permutation_test(
         Threads. They never change a result.
     label : str
         That of a progress bar, if one is wanted.
+    scratch : Path, optional
+        A folder for the residuals of a large study, which would otherwise stay in memory.
     """
     places = np.arange(values.shape[1]) if places is None else places
-    basis, blocks = model.factors()[0].astype("f4"), list[np.ndarray]()
+    basis, blocks = model.factors()[0].astype("f4"), Blocks(scratch)
     if flip:
         members = model.sites[:, None] == np.unique(model.sites)
         basis = np.hstack([members / np.sqrt(members.sum(axis=0)), basis]).astype("f4")
@@ -113,7 +118,7 @@ def permutation_test(
             bases = basis * rng.choice(np.array([-1, 1], "f4"), (count, len(basis), 1))
         else:
             bases = basis[draw_permutations(model.sites, count, rng)]
-        statistics = _statistics(blocks, bases, model)
+        statistics = _statistics(blocks, len(places), bases, model)
         enhanced = [neighbourhood.enhance(each).max() for each in statistics] if neighbourhood else []
         sizes = np.abs(statistics, out=statistics)
         return np.sum(sizes >= abs(observed) * _TIES, axis=0, dtype="u1"), sizes.max(axis=1), np.array(enhanced)
@@ -122,7 +127,7 @@ def permutation_test(
         for left in model.residuals(values, places):
             lengths = np.linalg.norm(left, axis=0)
             blocks.append((left / (lengths + (lengths == 0))).astype("f4"))
-        observed = _statistics(blocks, basis[None], model)[0]
+        observed = _statistics(blocks, len(places), basis[None], model)[0]
         observed_enhanced = neighbourhood.enhance(observed) if neighbourhood else observed
         starts, as_large, peaks, enhanced = range(0, permutations, _BATCH), np.ones(len(places)), [], []
         pool = ThreadPoolExecutor(jobs)
