@@ -41,9 +41,11 @@ log = logging.getLogger(__name__)
 
 _FLAGS = ["unlike_training", "unseen_site", "in_training"]
 _COLUMNS = ["subject", "features", "predicted", "score", "margin", *_FLAGS, "notes", "status", "reason"]
-_DRIVERS = ["subject", "patch", "map", "width", "x_mm", "y_mm", "z_mm", "region", "value", "contribution"]
 _GROUP_COLUMNS = ["positive_mean", "positive_sd", "negative_mean", "negative_sd"]
+_DRIVERS = ["subject", "patch", "map", "width", "x_mm", "y_mm", "z_mm", "region", "value", "contribution"]
+_DRIVERS += _GROUP_COLUMNS
 _PEOPLE_A_BATCH = 25  # Enough to repay sending the model to a worker.
+_PEOPLE_FOR_PROCESSES = 500  # Threads are done with fewer before processes would repay their start.
 
 
 @dataclass
@@ -55,25 +57,42 @@ class Prediction:
     reason: str
     cells: dict[str, Any] = field(default_factory=dict)
     cautions: Cautions = field(default_factory=Cautions)
-    drivers: pd.DataFrame = field(default_factory=pd.DataFrame)
+    drivers: tuple[np.ndarray, ...] = ()
+    """The value of each of their classifier's features, and its contribution."""
 
     def row(self) -> dict[str, Any]:
         flags = {name: getattr(self.cautions, name) for name in (*_FLAGS, "notes")}
         return {"subject": self.subject, "status": self.status, "reason": self.reason} | self.cells | flags
 
 
-def _drivers(classifier: FinalClassifier, x: np.ndarray) -> pd.DataFrame:
+def _describe_features(classifier: FinalClassifier) -> pd.DataFrame:
+    """Say where each of a classifier's features lies, and what values it had in each of two groups."""
     parts = []
     for part in classifier.inputs:
         reader, names = part.reader, [feature_name(part.source, column) for column in part.columns]
         where = describe_patches(reader.centres, reader.widths) if isinstance(reader, Cubes) else pd.DataFrame()
         where = where.assign(patch=names, map=part.source)
         parts.append(where.assign(region=reader.names) if isinstance(reader, Regions) else where)
-    drivers = pd.concat(parts).assign(value=x, contribution=classifier.contributions(x))
+    table = pd.concat(parts, ignore_index=True)
     if (y := classifier.y).dtype == bool:
         groups = classifier.samples[y], classifier.samples[~y]
-        drivers[_GROUP_COLUMNS] = np.transpose([part for group in groups for part in (group.mean(0), group.std(0))])
-    return drivers.sort_values("contribution", key=abs, ascending=False, kind="stable")
+        table[_GROUP_COLUMNS] = np.transpose([part for group in groups for part in (group.mean(0), group.std(0))])
+    return table
+
+
+def _drivers_table(found: Sequence[Prediction], model: Model) -> pd.DataFrame:
+    """Make drivers.tsv: each person's features, by the size of their contributions."""
+    parts = [pd.DataFrame()]
+    for classifier in model.classifiers:
+        people = {place: one for place, one in enumerate(found) if one.cells.get("features") == classifier.features}
+        if people:
+            drivers = np.array([one.drivers for one in people.values()])
+            order = np.argsort(-abs(drivers[:, 1]), kind="stable")
+            values, contributions = np.take_along_axis(drivers, order[:, None], 2).swapaxes(0, 1).reshape(2, -1)
+            table = _describe_features(classifier).take(order.ravel()).assign(value=values, contribution=contributions)
+            parts.append(table.set_axis(np.repeat(list(people), order.shape[1])))
+    table = pd.concat(parts).sort_index(kind="stable")
+    return table.assign(subject=[found[place].subject for place in table.index]).reindex(columns=_DRIVERS)
 
 
 def prevalence_of(model: Model, config: Config) -> tuple[float, ...]:
@@ -154,7 +173,7 @@ def _apply(found: Prediction, model: Model, results: SubjectResults, person: pd.
     found.cautions, X = cautions_for(model, classifier, person, sums, X), classifier.completed(X)
     found.cells = {"features": classifier.features}
     found.cells |= _scores(classifier, X, model.task.groups, prevalence_of(model, config))
-    found.drivers = _drivers(classifier, X[0]).assign(subject=found.subject)
+    found.drivers = X[0], classifier.contributions(X[0])
 
 
 def _with_training_sites(people: pd.DataFrame, model: Model) -> pd.DataFrame:
@@ -167,7 +186,7 @@ def _with_training_sites(people: pd.DataFrame, model: Model) -> pd.DataFrame:
 def _predict_batch(batch: tuple[pd.DataFrame, list[SubjectResults]], model: Model, config: Config) -> list[Prediction]:
     people, predictions = _with_training_sites(batch[0], model), []
     for results in batch[1]:
-        found = Prediction(results.id, *people.loc[results.id, ["status", "reason"]])
+        found = Prediction(results.id, people["status"][results.id], people["reason"][results.id])
         try:
             if found.status == "ok":
                 _apply(found, model, results, people.loc[[results.id]], config)
@@ -265,16 +284,16 @@ def predict(model: Model, inventory: Inventory, config: Config, *, jobs: int) ->
     parts = [people[start : start + _PEOPLE_A_BATCH] for start in range(0, len(people), _PEOPLE_A_BATCH)]
     batches = [(part, [inventory.subjects[subject] for subject in part.index]) for part in parts]
     apply = partial(_predict_batch, model=model, config=config)
-    found = [one for batch in parallel_map(apply, batches, jobs=jobs, label="Predicting") for one in batch]
+    done = parallel_map(apply, batches, jobs=jobs, label="Predicting", threads=len(people) < _PEOPLE_FOR_PROCESSES)
+    found = [one for batch in done for one in batch]
 
     table = pd.DataFrame([one.row() for one in found])
     table = _with_outcomes(table.reindex(columns=list(dict.fromkeys([*_COLUMNS, *table]))), people, model.task, config)
-    drivers = pd.concat([pd.DataFrame(), *(one.drivers for one in found)]).reindex(columns=_DRIVERS + _GROUP_COLUMNS)
     summary = _summary(model, config)
     covariates = {name for each in model.classifiers for part in each.inputs for name in part.adjustment.design.names}
     outcome = find_column(people, model.task.column) or model.task.column, "conversion_months", "followed_months"
     record = record_for(inventory, sorted({*covariates, *model.training.acquisition, "age", "site", *outcome}))
-    write_predictions(inventory, record, table, drivers, summary)
+    write_predictions(inventory, record, table, _drivers_table(found, model), summary)
 
     for flag, meaning in MEANINGS.items():
         if flagged := [one.subject for one in found if getattr(one.cautions, flag)]:

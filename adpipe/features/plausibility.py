@@ -4,7 +4,6 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-from scipy import ndimage
 
 from adpipe.atlases.template import MAP_GRID, Tissue, load_priors
 from adpipe.errors import ScanError
@@ -37,9 +36,19 @@ def _grey_pattern() -> np.ndarray:
     return np.subtract(*_blurred(_grey_prior()))
 
 
+def _eroded(filled: np.ndarray) -> np.ndarray:
+    """Keep the voxels whose six neighbours are filled. SciPy's erosion would take as long as all the other checks."""
+    core, inner = np.zeros_like(filled), (slice(1, -1),) * 3
+    core[inner] = filled[inner]
+    for axis in range(3):
+        for beside in slice(2, None), slice(-2):
+            core[inner] &= filled[(*inner[:axis], beside, *inner[axis + 1 :])]
+    return core
+
+
 def _contrast(blurred: np.ndarray, filled: np.ndarray) -> float:
     """The interquartile range over the median, away from the edges of a solid map. A ribbon is all edge."""
-    core = ndimage.binary_erosion(filled, iterations=2)[analysis_mask()]
+    core = _eroded(_eroded(filled))[analysis_mask()]
     if core.sum() <= filled[analysis_mask()].sum() / 2:
         return np.inf
     low, middle, high = np.percentile(blurred[core], [25, 50, 75])
