@@ -16,7 +16,7 @@ lint: .venv/.installed-dev
 	$(BIN)/lint-imports
 
 bench: .venv/.installed-dev
-	$(BIN)/python benchmarks/commands.py
+	$(BIN)/python benchmarks/commands.py $(BENCH)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -1,5 +1,6 @@
 """Run a command, and measure it with all the processes it starts."""
 
+import resource
 import subprocess
 import sys
 import tempfile
@@ -17,6 +18,7 @@ class Cost:
     seconds: float
     peak_gb: float
     output: str
+    cpu_seconds: float
 
 
 def _memory_gb(process):
@@ -29,11 +31,15 @@ def _memory_gb(process):
     return total / 1e9
 
 
+def _children_cpu_seconds():
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+
 def measure(*words, one_core=False):
-    """Wall time, so run this on an idle Linux machine."""
+    """On Linux. The wall time needs an idle machine."""
     pinned = ["taskset", "--cpu-list", str(psutil.Process().cpu_affinity()[0])] if one_core else []
     with tempfile.TemporaryFile("w+") as log:
-        start, peak_gb = time.perf_counter(), 0.0
+        start, cpu_start, peak_gb = time.perf_counter(), _children_cpu_seconds(), 0.0
         process = psutil.Popen([*pinned, *map(str, words)], stdout=log, stderr=subprocess.STDOUT)
         while process.is_running():
             with suppress(psutil.TimeoutExpired):
@@ -45,4 +51,4 @@ def measure(*words, one_core=False):
         output = log.read()
     if status:
         sys.exit(f"{' '.join(map(str, words))} ended with status {status}:\n{output}")
-    return Cost(seconds, peak_gb, output)
+    return Cost(seconds, peak_gb, output, _children_cpu_seconds() - cpu_start)
