@@ -87,6 +87,11 @@ class Analysis:
     reads_measures: bool = False
     """Whether it also reads every step's tables of regions, and the size of the hippocampi."""
 
+    @property
+    def verb(self) -> str:
+        """The name of the command that runs it."""
+        return self.command_name or self.name
+
     def record_name(self, task: str) -> str:
         return f"tasks/{task}/{self.name}"
 
@@ -137,7 +142,14 @@ class Analysis:
     def command(self, result: TaskResult, study: Path = Path()) -> str:
         """Write the command that repeats a result with the settings that it had."""
         settings = (word for override in result.overrides for word in ("--set", override))
-        return join(["adpipe", self.command_name or self.name, str(study), f"--task={result.task.name}", *settings])
+        return join(["adpipe", self.verb, str(study), f"--task={result.task.name}", *settings])
+
+    def rerun(self, inventory: Inventory, result: TaskResult, study: Path = Path()) -> str:
+        """Write its `command`, with the settings of every analysis that it runs, so that none falls to the defaults."""
+        names = (each.record_name(result.task.name) for each in ANALYSES.values() if each.verb == self.verb)
+        records = filter(None, (inventory.store.read(name, TaskResult) for name in names))
+        overrides = dict.fromkeys(override for record in records for override in record.overrides)
+        return self.command(result.model_copy(update={"overrides": tuple(overrides)}), study)
 
     def applies_to(self, inventory: Inventory, config: Config) -> bool:
         """Say whether any subject has, or will have, something for it to analyse."""

@@ -127,7 +127,10 @@ def write_pools(sample: Sample, data: Measurements, draft: Draft, jobs: int) -> 
     arrays: dict = {f"{source}_{name}": pool for name, drawn in named for source, pool in drawn.items()}
     np.savez(draft(sample.folder / "pools.npz"), **arrays)
     rows = [(sample.target.subjects[row], split.repeat, split.fold) for split in splits for row in split.test]
-    write_table(pd.DataFrame(rows, columns=["subject", "repeat", "fold"]), draft(sample.folder / "splits.tsv"))
+    table, target = pd.DataFrame(rows, columns=["subject", "repeat", "fold"]), sample.target
+    if target.groups:
+        table["diagnosis"] = table["subject"].map(dict(zip(target.subjects, target.labels(target.y), strict=True)))
+    write_table(table, draft(sample.folder / "splits.tsv"))
     write_table(pool_table(pools[-1]), draft(sample.folder / "patches.tsv"))
 
 

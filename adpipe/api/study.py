@@ -100,7 +100,8 @@ class Study(PathLike):
         for analysis in ANALYSES.values() if task else ():
             result, freshness = analysis.stored(inventory, str(task))
             if result and freshness != "done" and f"{task}/{path.name}" in result.files:
-                raise InputError(f"{path} is stale. Bring it up to date with: {analysis.command(result, self.path)}")
+                command = analysis.rerun(inventory, result, self.path)
+                raise InputError(f"{path} is stale. Bring it up to date with: {command}")
         return read_table(path)
 
     def maps(self, feature: str = "gm", *, modulated: bool = True) -> dict[str, nib.Nifti1Image]:

@@ -1,4 +1,4 @@
-"""What the overview shows of one task's patches and classifiers."""
+"""What the report shows of one task's patches and classifiers."""
 
 from collections import Counter
 from pathlib import Path
@@ -53,13 +53,11 @@ def _roc_panels(metrics: list[Row], roc: list[Row]) -> Panels:
     return [(words.capital(words.features(name)), list(map(curve, shown(name)))) for name in sets]
 
 
-def _patch_figure(site: Site, folder: Path, patches: list[Row]) -> dict[str, str | None]:
-    placed = [patch for patch in patches if patch["width"]]
-    return (
-        {"patches": site.figure(f"figures/{folder.name}_patches", "patch_pictures:draw_patches", placed)}
-        if placed
-        else {}
-    )
+def _patch_figure(site: Site, folder: Path, patches: list[Row], who: str) -> dict[str, str | None]:
+    if not (placed := [patch for patch in patches if patch["width"]]):
+        return {}
+    name = f"figures/{folder.name}_patches"
+    return {"patches": site.figure(name, "patch_pictures:draw_patches", placed, notes=[who])}
 
 
 def _agreement(folder: Path, headline: Row) -> list[list[float]]:
@@ -69,9 +67,11 @@ def _agreement(folder: Path, headline: Row) -> list[list[float]]:
     return table.groupby("subject")[["diagnosis", "score"]].mean().to_numpy().tolist()
 
 
-def _figures(site: Site, folder: Path, task: Task, metrics: list[Row], headline: Row) -> dict[str, str | None]:
+def _figures(
+    site: Site, folder: Path, task: Task, metrics: list[Row], headline: Row, who: str
+) -> dict[str, str | None]:
     prefix, shown = f"figures/{folder.name}", where(metrics, protocol=headline["protocol"])
-    notes = [words.OPTIMISTIC] * (headline["protocol"] == "published")
+    notes = [who] + [words.OPTIMISTIC] * (headline["protocol"] == "published")
     scale = (1 / len(task.groups), "balanced_accuracy") if task.groups else (0, "r")
     rows = _interval_rows(shown, headline)
     figures = {"accuracy": site.figure(f"{prefix}_accuracy", "charts:draw_intervals", rows, *scale, notes=notes)}
@@ -87,7 +87,9 @@ def _figures(site: Site, folder: Path, task: Task, metrics: list[Row], headline:
     maps = {source: folder / f"selection_frequency_{features}_{source}.nii.gz" for source in sources_of(features)}
     if maps := {source: path for source, path in maps.items() if path.exists()}:
         shows = {source: file_digest(path) for source, path in maps.items()}
-        figures["frequency"] = site.figure(f"{prefix}_frequency", "group_maps:draw_frequency", maps, shows=shows)
+        figures["frequency"] = site.figure(
+            f"{prefix}_frequency", "group_maps:draw_frequency", maps, notes=[who], shows=shows
+        )
     return figures
 
 
@@ -97,6 +99,12 @@ def classification_view(site: Site, folder: Path) -> dict[str, Any]:
     patches = where(read_rows(folder / "selected_patches.tsv"), features=headline["features"])
     shown = patches[:LEADING] if len({patch.get("weight") for patch in patches}) > 1 else patches
 
+    task, counts = summary.task, Counter(summary.subjects.values())
+    who = words.sample({group: counts[group] for group in task.groups}, len(summary.subjects), task.column)
+    regions = where(read_rows(folder / "selection_frequency.tsv"), features=headline["features"])
+    named_by_centre = summary.fold_confounds is None  # Both came after version 0.1.0.
+    beats_chance = headline["balanced_accuracy_low"] > 1 / len(task.groups) if task.groups else headline["r_low"] > 0
+
     def optional(name: str) -> list[Row]:
         return read_rows(folder / name) if name in summary.files else []
 
@@ -104,15 +112,18 @@ def classification_view(site: Site, folder: Path) -> dict[str, Any]:
         "files": site.links(folder, summary.files),
         "metrics": metrics,
         "best": headline,
-        "counts": Counter(summary.subjects.values()),
+        "counts": counts,
+        "beats_chance": beats_chance,
+        "named_by_centre": named_by_centre,
         "comparisons": read_rows(folder / "comparisons.tsv"),
         "patches": [patch | {"width_mm": patch["width"] and patch["width"] * VOXEL_MM} for patch in shown],
         "selected": len(patches),
         "confusion": where(optional("confusion.tsv"), summary.headline),
-        "regions": where(read_rows(folder / "selection_frequency.tsv"), features=headline["features"]),
+        "regions": [] if named_by_centre else regions,
+        "agreed": [] if named_by_centre else [row for row in regions if row["frequency"] > 0.5],
         "sites": where(optional("site_metrics.tsv"), features=headline["features"], classifier=headline["classifier"]),
         "paper": optional("shi_tables.tsv"),
-        "figures": _figures(site, folder, summary.task, metrics, headline) | _patch_figure(site, folder, shown),
+        "figures": _figures(site, folder, task, metrics, headline, who) | _patch_figure(site, folder, shown, who),
     }
 
 
@@ -121,4 +132,6 @@ def pool_view(site: Site, folder: Path) -> dict[str, Any]:
     pool = read_rows(folder / "patches.tsv")
     best = sorted(pool, key=lambda patch: patch["mean_p"])[:_BEST_OF_POOL]
     patches = [patch | {"order": order, "width_mm": patch["width"] * VOXEL_MM} for order, patch in enumerate(best, 1)]
-    return {"size": len(pool), "patches": patches, "figures": _patch_figure(site, folder, patches)}
+    people = read_table(folder / "splits.tsv").drop_duplicates("subject")
+    who = words.sample(Counter(people.get("diagnosis", [])), len(people), folder.name)
+    return {"size": len(pool), "patches": patches, "figures": _patch_figure(site, folder, patches, who)}

@@ -34,6 +34,9 @@ class Drawing:
         names = {"xmlns": "http://www.w3.org/2000/svg", "xmlns:xlink": "http://www.w3.org/1999/xlink"}
         self._root = ElementTree.Element("svg", names | {"font-family": "Helvetica, Arial, sans-serif"})
         _element(self._root, "rect", {"width": "100%", "height": "100%", "fill": "#000"})
+        # Every path is an outline. A page hides them by showing the same file as name.svg#plain.
+        self.add("style").text = "#plain:target ~ path { display: none }"
+        self.add("g", id="plain")
 
     def add(self, tag: str, **attributes: Any) -> ElementTree.Element:
         return _element(self._root, tag, attributes)

@@ -7,7 +7,7 @@ from adpipe.study.digests import digest
 from adpipe.study.layout import StudyFolder
 from adpipe.study.store import Result, Store
 
-STYLE_VERSION = 1
+STYLE_VERSION = 2
 """Raise it whenever the same results would be drawn differently."""
 
 

@@ -59,18 +59,19 @@ def add_views(drawing: Drawing, patches: Sequence[Row], tints: Sequence[str], th
 
 
 def draw_patches(patches: Sequence[Row]) -> Drawing:
-    """Show three views of the first few patches, and then each patch on a slice of its own, with its region."""
+    """Show three views of the first few patches, and then each patch on a slice of its own, with its regions."""
     drawing = Drawing()
     first = patches[:_TILES_A_ROW]
     add_views(drawing, first, [_colour(patch["map"]) for patch in first], _centre_mm(first[0]))
     for start in range(0, len(patches[:_MAX_TILES]), _TILES_A_ROW):
         row = patches[start : start + _TILES_A_ROW]
         panels = add_row(drawing, [Slice(CORONAL, patch["y_mm"]) for patch in row], columns=_TILES_A_ROW)
-        drawing.take(24)
+        drawing.take(40)
         for panel, patch in zip(panels, row, strict=True):
             panel.show_embedded(dimmed_template(panel.slice))
             _mark(panel, patch, _colour(patch["map"]))
-            for line, text in enumerate(wrap(f"{patch['order']}. {patch['region'].partition(';')[0]}", 26), 2):
+            names = ", ".join(words.regions(patch["region"])[:2]).replace("cerebral ", "")
+            for line, text in enumerate(wrap(f"{patch['order']}. {names}", 26, max_lines=3, placeholder="…"), 2):
                 panel.caption(text, line)
     used = dict.fromkeys(patch["map"] for patch in patches)
     drawing.key({words.capital(words.features(source)): _colour(source) for source in used})

@@ -44,6 +44,13 @@ def _write_page(site: Site, person: Row, drivers: list[Row], model: AppliedModel
     )
 
 
+def _tested(metrics: Row, confusion: list[Row], model: AppliedModel) -> str:
+    """Say on whom one model was validated."""
+    cells = where(confusion, features=metrics["features"])
+    counts = {group: round(sum(cell["subjects"] for cell in where(cells, diagnosis=group))) for group in model.groups}
+    return f"The {words.features(metrics['features'])} model. {words.sample(counts, metrics['subjects'], model.column)}"
+
+
 def _validation(site: Site, model: AppliedModel, people: list[Row]) -> dict[str, Any] | None:
     """Gather the external validation, if there is one."""
     found = {name: read_rows(path) if (path := site.study.root / name).exists() else [] for name in TABLES[2:]}
@@ -61,14 +68,17 @@ def _validation(site: Site, model: AppliedModel, people: list[Row]) -> dict[str,
         roc += panel(row, {f"AUC {words.number(row['auc'])}": curve}, "false_positive_rate", "sensitivity")
         groups = {words.shortened(group, 30): where(bins, group=group) for group in model.groups}
         calibration += panel(row, groups, "probability", "observed")
-    figures = {}
+    figures, notes = {}, [_tested(row, found["confusion.tsv"], model) for row in metrics]
     if roc:
-        figures["roc"] = site.figure("figures/external_roc", "charts:draw_roc", roc)
-        figures["calibration"] = site.figure("figures/external_calibration", "charts:draw_calibration", calibration)
+        figures["roc"] = site.figure("figures/external_roc", "charts:draw_roc", roc, notes=notes)
+        figures["calibration"] = site.figure(
+            "figures/external_calibration", "charts:draw_calibration", calibration, notes=notes
+        )
     known = [person for person in people if person["score"] is not None and person["diagnosis"] is not None]
     if not model.groups:
         points = [(float(person["diagnosis"]), person["score"]) for person in known if not person["in_training"]]
-        figures["agreement"] = site.figure("figures/external_agreement", "charts:draw_agreement", points, model.column)
+        draw = "charts:draw_agreement"
+        figures["agreement"] = site.figure("figures/external_agreement", draw, points, model.column, notes=notes)
     trained = sum(bool(person["in_training"]) for person in known)
     return {"metrics": metrics, "confusion": found["confusion.tsv"], "figures": figures, "trained": trained}
 

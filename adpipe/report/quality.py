@@ -1,11 +1,14 @@
 """Who to look at first: each subject's measures, and those that lie far from the rest of the study."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+import yaml
 
 from adpipe.datasets.records import file_label
+from adpipe.report.site import TEMPLATES
 from adpipe.report.words import Row
 
 OUTLIER_Z = 3.5  # The modified z-score's usual limit (Iglewicz and Hoaglin 1993).
@@ -23,6 +26,15 @@ class Measure(NamedTuple):
     suspect: tuple[str, ...]
     least_sd: float
     """Among near-identical scans, a trifling difference must not make an outlier."""
+
+    @property
+    def meaning(self) -> str:
+        return _meanings()[self.column]
+
+
+@cache
+def _meanings() -> dict[str, str]:
+    return yaml.safe_load((TEMPLATES / "measures.yaml").read_bytes())
 
 
 MEASURES = (

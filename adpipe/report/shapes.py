@@ -1,4 +1,4 @@
-"""What the overview shows of one task's shape analysis."""
+"""What the report shows of one task's shape analysis."""
 
 from pathlib import Path
 from typing import Any
@@ -69,12 +69,19 @@ def _figures(site: Site, folder: Path, summary: ShapeComparison, shown: list[Row
     panels = _error_panels(read_rows(folder / "shape_curves.tsv"), best["method"])
     path = folder / "shape_map.tsv"
     surface = " minus ".join(words.shortened(group, 20) for group in groups), ALPHA, ("difference_mm", "p_corrected")
+    who = words.sample({group: summary.counts[group] for group in groups})
+    mapped = who if isinstance(summary.map_test, str) else words.sample(summary.map_test.counts)
     return {
-        "accuracy": site.figure(f"{prefix}_accuracy", "charts:draw_intervals", intervals),
-        "roc": site.figure(f"{prefix}_roc", "charts:draw_roc", [("All structures", curves)]),
-        "errors": site.figure(f"{prefix}_errors", "charts:draw_errors", panels, notes=[_LOWEST_POINT]),
+        "accuracy": site.figure(f"{prefix}_accuracy", "charts:draw_intervals", intervals, notes=[who]),
+        "roc": site.figure(f"{prefix}_roc", "charts:draw_roc", [("All structures", curves)], notes=[who]),
+        "errors": site.figure(f"{prefix}_errors", "charts:draw_errors", panels, notes=[who, _LOWEST_POINT]),
         "map": site.figure(
-            f"{prefix}_map", "group_maps:draw_surfaces", path, *surface, shows=[file_digest(path), surface]
+            f"{prefix}_map",
+            "group_maps:draw_surfaces",
+            path,
+            *surface,
+            notes=[mapped],
+            shows=[file_digest(path), surface],
         ),
     }
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
 from pkgutil import resolve_name
+from textwrap import wrap
 from typing import Any, TypeVar
 from urllib.parse import quote
 
@@ -26,10 +27,12 @@ T = TypeVar("T")
 
 TEMPLATES = Path(__file__).parent / "templates"
 
-_FILTERS = (
-    "name region features measure covariate capital listed number significant percent probability points p_value where"
-)
-_ASSETS = ("report.css", "report.js")
+_FILTERS = """
+    name region regions features measure covariate removed_in_folds capital listed
+    number significant percent probability points p_value where
+"""
+_ASSETS = ("report.css", "report.js", "memory.js", "review.js")
+_NOTE_LETTERS = 130  # A line of as many fits under a figure that spans the page.
 _MAX_WARNINGS = 5  # One fault often repeats for every subject; the log has them all.
 
 
@@ -104,7 +107,7 @@ class Site:
         ``draw`` is a function of this package as ``module:name``, so that Matplotlib is imported only to draw. Those
         of the modules named ``*_pictures`` return a `Drawing`, and the others a Matplotlib figure.
         """
-        notes = [*notes, words.SIMULATED] if self.simulated else notes
+        notes = [line for note in [*notes, *[words.SIMULATED] * self.simulated] for line in wrap(note, _NOTE_LETTERS)]
 
         def svg() -> str:
             function = resolve_name(f"adpipe.report.{draw}")

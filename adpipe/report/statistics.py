@@ -1,4 +1,4 @@
-"""What the overview shows of one task's corrected statistics."""
+"""What the report shows of one task's corrected statistics."""
 
 from pathlib import Path
 from typing import Any
@@ -36,11 +36,14 @@ def _map(site: Site, folder: Path, summary: Statistics, part: Row, cluster_rows:
     peaks, prefix = clusters[:_PEAKS_DRAWN], f"figures/{folder.name}_stats_{stem}"
     shows = [*map(file_digest, (*paths, values)), shown, axes]
     note = f"Family-wise p < {shown['alpha']:g} {words.CORRECTIONS[settings['stats.correction']]}, two-sided."
+    notes = [part["who"], note]
     figures = {
-        kind: site.figure(f"{prefix}_{kind}", f"statistic_maps:draw_{kind}", *paths, shown, notes=[note], shows=shows)
+        kind: site.figure(f"{prefix}_{kind}", f"statistic_maps:draw_{kind}", *paths, shown, notes=notes, shows=shows)
         for kind in ("slices", "glass")
     }
-    figures["peaks"] = site.figure(f"{prefix}_peaks", "statistic_maps:draw_peaks", values, peaks, axes, shows=shows)
+    figures["peaks"] = site.figure(
+        f"{prefix}_peaks", "statistic_maps:draw_peaks", values, peaks, axes, notes=notes[:1], shows=shows
+    )
     return {"found": clusters, "figures": figures}
 
 
@@ -58,7 +61,10 @@ def _surfaces(site: Site, folder: Path, summary: Statistics, part: Row) -> Row:
         return {"found": []}
     inputs = f"Effect of {words.shortened(term, 40)}", alpha, ("effect", p), term
     name, shows = f"figures/{folder.name}_stats_shape_{part['test']}", [file_digest(path), inputs]
-    return {"found": found, "figure": site.figure(name, "group_maps:draw_surfaces", path, *inputs, shows=shows)}
+    return {
+        "found": found,
+        "figure": site.figure(name, "group_maps:draw_surfaces", path, *inputs, notes=[part["who"]], shows=shows),
+    }
 
 
 def _part(summary: Statistics, tested: Tested, test: str) -> Row:
@@ -68,7 +74,9 @@ def _part(summary: Statistics, tested: Tested, test: str) -> Row:
     if test != "main":
         question = f"the interaction of {task.column} with {words.covariate(tested.design.interaction or '')}"
     title = words.capital(words.measure(tested.name, tested.kind))
-    return dict(tested) | {"test": test, "terms": terms, "is_f": len(terms) > 1, "title": title, "question": question}
+    who = words.sample(tested.design.counts, tested.design.subjects, task.column)
+    wording = {"title": title, "question": question, "who": who}
+    return dict(tested) | {"test": test, "terms": terms, "is_f": len(terms) > 1} | wording
 
 
 def statistics_view(site: Site, folder: Path) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from typing import Any
 
 from adpipe.analyses.results import Trajectories
 from adpipe.report.site import Site, as_rows
-from adpipe.report.words import where
+from adpipe.report.words import sample, where
 from adpipe.study.digests import file_digest
 from adpipe.study.files import read_table
 from adpipe.workflows.visits import VOLUMES
@@ -23,10 +23,11 @@ def trajectories_view(site: Site, folder: Path) -> dict[str, Any]:
     ]
     lines = [row for row in where(rates, kind="group") if row["region"] in _DRAWN]
     name, shows = f"figures/{folder.name}_trajectories", [file_digest(points), lines]
+    who = sample(summary.design.counts, summary.design.subjects, summary.task.column)
     return dict(summary) | {
         "main": [region for region in regions if region["name"] in VOLUMES],
         "others": [region for region in regions if region["name"] not in VOLUMES],
-        "figure": site.figure(name, "trajectory_charts:draw_trajectories", points, lines, shows=shows)
+        "figure": site.figure(name, "trajectory_charts:draw_trajectories", points, lines, notes=[who], shows=shows)
         if lines
         else None,
         "files": site.links(folder, summary.files),

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from adpipe.analyses.results import FoldConfounds
 from adpipe.config.analysis import sources_of
 from adpipe.workflows.steps import FEATURES
 
@@ -18,6 +19,7 @@ SIMULATED = "Simulated cohort: this says nothing about any disease."
 OPTIMISTIC = "Published protocol: optimistic, since test subjects helped to choose the features."
 CORRECTIONS = {"tfce": "by threshold-free cluster enhancement", "peak": "by peak"}
 
+_PAIRED = ("hippocampus", "amygdala", "ventricle")
 _NAMES = {
     "knn": "1-NN",
     "ml-tps": "ML-TPS",
@@ -38,7 +40,7 @@ _NAMES = {
     "published": "published (optimistic)",
     "leave-site-out": "leave one site out",
     **{code: code.upper() for code in ("nca", "itml", "lmnn", "plml", "mmc", "lda", "pca", "mds", "30-nn", "60-nn")},
-    **{f"{kind}_{side}": f"{side} {kind}" for kind in ("hippocampus", "amygdala") for side in ("left", "right")},
+    **{f"{kind}_{side}": f"{side} {kind}" for kind in _PAIRED for side in ("left", "right")},
 }
 _COVARIATES = {
     "tiv_ml": "head size",
@@ -61,6 +63,16 @@ def region(code: str) -> str:
     return {"brain": "whole brain", "hippocampus": "hippocampi", "ventricle": "lateral ventricles"}.get(
         code, name(code)
     )
+
+
+def regions(cell: str) -> list[str]:
+    """Spell out a ``region`` cell: the regions that a cube covers, or the column of a regional measure."""
+    for ending, kind in (("_change_pct_per_year", "change"), ("_ml", "volume"), ("_mm", "")):
+        if cell.endswith(ending):
+            stem = cell.removesuffix(ending)
+            what = {"gm": "grey matter", "wm": "white matter"}.get(stem) or region(stem).replace("_", " ")
+            return [f"{what}, {kind}" if kind else what]
+    return cell.split("; ")
 
 
 def _source(code: str) -> str:
@@ -88,6 +100,32 @@ def measure(code: str, kind: str) -> str:
 
 def covariate(column: str) -> str:
     return _COVARIATES.get(column, column)
+
+
+def sample(counts: Mapping[str, int], subjects: int = 0, outcome: str = "") -> str:
+    """Say who a figure shows: each group with its size or, without groups, so many ``subjects`` with an ``outcome``."""
+    if counts:
+        return f"Groups: {listed(f'{shortened(group, 40)} (n = {count})' for group, count in counts.items())}."
+    return f"{subjects} subjects, by {shortened(covariate(outcome), 40)}."
+
+
+def removed_in_folds(done: FoldConfounds) -> str:
+    """Say which covariates how many training folds regressed out of which features."""
+    alike: dict[tuple[tuple[str, int], ...], list[str]] = {}
+    for feature, counts in done.removed.items():
+        alike.setdefault(tuple(counts.items()), []).append(features(feature))
+    sentences = []
+    for removed, names in alike.items():
+        parts = [
+            f"{listed(covariate(name) for name, count in removed if count == folds)} in "
+            f"{'all' if folds == done.folds else f'{folds} of'} {done.folds} training folds"
+            for folds in sorted({count for _, count in removed}, reverse=True)
+        ]
+        if parts:
+            sentences.append(f"From {listed(names)}, we regressed out {'; '.join(parts)}.")
+        else:
+            sentences.append(f"No training fold removed any covariate from {listed(names)}.")
+    return " ".join(sentences)
 
 
 def capital(text: str) -> str:
@@ -125,7 +163,7 @@ def probability(share: float) -> str:
 
 def points(difference: float | None) -> str:
     """Format a difference of shares as signed percentage points."""
-    return MISSING if difference is None else f"{100 * difference:+.1f}"
+    return MISSING if difference is None else f"{round(100 * difference, 1) + 0:+.1f}"
 
 
 def p_value(p: float | None) -> str:

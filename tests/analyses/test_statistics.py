@@ -70,7 +70,7 @@ def image(study, name, task=TASK):
 
 
 def page(study):
-    return " ".join((study.path / "report.html").read_text().split())
+    return " ".join(word for path in study.path.rglob("*.html") for word in path.read_text("utf-8").split())
 
 
 def distance_mm(cluster, point_mm):
@@ -101,7 +101,7 @@ def test_the_report_has_the_figures_and_the_fitted_design(analysed):
     text = page(analysed)
     assert "had 12 AD and 18 CN subjects, adjusted for age, sex and site (2 sites) (25 residual degrees" in text
     assert "within sites" in text and "40 permutations" in text and "Maps were not smoothed" in text
-    figures = re.findall(r'<img src="([^"]+_stats_[^"]+)"', text)
+    figures = re.findall(r'<img src="../../([^"]+_stats_[^"]+)"', text)
     assert len(figures) == 3 and all((analysed.path / name).stat().st_size > 5000 for name in figures)
 
 

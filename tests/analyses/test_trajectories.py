@@ -65,7 +65,13 @@ def test_stats_gives_adjusted_rates_and_trial_sizes_and_follows_the_visits(adpip
     assert set(found.table("trial_sizes", "AD-vs-MCI-vs-CN").group) == {"AD", "MCI"}
     by_score = found.table("trajectories", "mmse").query("region == 'brain' and kind == 'per_unit'").iloc[0]
     assert by_score.low < 1 < by_score.high
-    page = study.report_file.read_text("utf-8")
+    overview = " ".join(study.report_file.read_text("utf-8").split())
+    assert "Whole brain: <b>faster loss</b> in AD than in CN" in overview
+    assert "Whole brain: <b>slower loss</b> where mmse is higher" in overview
+    page = "".join(path.read_text("utf-8") for path in study.root.rglob("*.html"))
+    # The trajectories do not read stats.measures, but their command redoes the statistics too.
+    assert all("stats.measures" in line for line in page.splitlines() if line.startswith("adpipe stats"))
+    assert "could not be" not in page and "\nadpipe stats" in page
     assert "AD-vs-CN_trajectories.svg" in page and "Left entorhinal" in page and "mixed model in statsmodels" in page
 
     inputs.scan("s00", 1100, diagnosis="AD", pct=-12)

@@ -73,7 +73,7 @@ def test_a_new_map_is_one_step(manifest, tmp_path, monkeypatch):
     study = adpipe.run(manifest, tmp_path / "study", overrides=overrides, jobs=1)
     assert "gm+squared" in set(study.table("metrics", "AD-vs-CN")["features"])
     assert (study.path / "AD-vs-CN/stats/squared_t.nii.gz").exists()
-    assert "Grey matter + squared grey matter" in (study.path / "report.html").read_text("utf-8")
+    assert "grey matter + squared grey matter" in (study.path / "report.html").read_text("utf-8")
     assert "report lacks" not in next(study.path.glob("logs/*")).read_text("utf-8")
     predicted = adpipe.predict(study.path / "AD-vs-CN/model.adpipe", manifest, tmp_path / "new", jobs=1)
     assert set(predicted.table("predictions")["features"]) == {"gm+squared"}

@@ -132,7 +132,11 @@ def test_a_migration_changes_no_result(adpipe, name):
     for path, (_, content) in tables.items():
         assert path.read_bytes() == content, path
     assert adpipe("status", name) == status
-    page = Path(name, "report.html").read_text("utf-8")
+    pages = [
+        path for path in Path(name).rglob("*.html") if path.parent.name != "subjects"
+    ]  # Stand-ins make no pictures.
+    page = "".join(path.read_text("utf-8") for path in pages)
+    assert ("nearest its centre" in page) == (name == "study")
     assert "Out of date" not in page and "could not be" not in page
 
 

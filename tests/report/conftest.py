@@ -84,6 +84,19 @@ def analysed(tmp_path_factory, adpipe, manifest):
 
 
 @pytest.fixture(scope="session")
+def small(tmp_path_factory, adpipe):
+    """Seventeen people: enough to remove age from everybody, and too few to remove it in a training fold."""
+    folder, ill = tmp_path_factory.mktemp("small"), np.arange(17) % 2 == 0
+    table = pd.DataFrame({"subject": [f"s{index:02}" for index in range(17)], "age": np.arange(60, 77)})
+    table = table.assign(diagnosis=np.where(ill, "AD", "CN"), sex=[*"FFFMM" * 3, "F", None])
+    path = write_manifest(folder, table, {"gm": [(-12.0 * ill, [LEFT_HIPPOCAMPUS_MM], 14)]}, MAP_GRID.with_spacing(4))
+    study = StudyFolder(folder / "study")
+    adpipe("preprocess", path, study.root, "--jobs", 1)
+    adpipe("classify", study.root, "--set=validation.repeats=2", "--set=classify.classifiers=ml-tps", "--jobs", 1)
+    return study
+
+
+@pytest.fixture(scope="session")
 def predicted(tmp_path_factory, adpipe, manifest, analysed):
     study, people = StudyFolder(tmp_path_factory.mktemp("predicted")), manifest.with_name("people.csv")
     pd.read_csv(manifest, dtype=str).drop(columns=["labels", "diagnosis"]).iloc[[0, 1, 12]].to_csv(people, index=False)

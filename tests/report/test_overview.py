@@ -8,6 +8,7 @@ from made_up_study import make_study
 
 from adpipe import Study
 from adpipe.analyses.analysis import CLASSIFY, TaskResult
+from adpipe.analyses.results import Classification
 from adpipe.config import Config
 from adpipe.config.loading import differences, load_config
 from adpipe.datasets.tasks import Task
@@ -28,8 +29,12 @@ def dates(study):
     return {path: path.stat().st_mtime_ns for path in [study.report_file, *study.report_dir.rglob("*.*")]}
 
 
-def before_methods(page):
-    return page.partition("Written from the settings")[0]
+def methods_page(study):
+    return study.report_dir / "methods.html"
+
+
+def result_page(study, stem):
+    return study.report_dir / "results" / f"{task_dir(study).name}_{stem}.html"
 
 
 def test_the_overview_leads_with_the_nested_result_and_who_was_included(analysed, text):
@@ -43,11 +48,12 @@ def test_the_overview_leads_with_the_nested_result_and_who_was_included(analysed
 
 
 def test_the_papers_figures_are_marked_as_from_adni_and_the_study_is_not_called_alzheimers(analysed, text):
-    page = before_methods(text(analysed.report_file))
+    pages = [analysed.report_file, result_page(analysed, "classification"), result_page(analysed, "shape")]
+    page = " ".join(map(text, pages))
     assert all(f"Table {number}." in page for number in (1, 2, 3)) and "Section 3.1" in page
     assert "Paper, from ADNI" in page and "Alzheimer" not in page
     for cell in ('<td class="n adni first">90.5</td>', '<td class="n adni">20.0%</td>'):
-        assert cell in analysed.report_file.read_text("utf-8")
+        assert any(cell in each.read_text("utf-8") for each in pages)
 
 
 def test_a_published_headline_is_called_optimistic_in_words_and_in_its_figures(analysed, copy, text):
@@ -67,6 +73,7 @@ def test_an_interval_that_holds_chance_claims_nothing(analysed, copy, text):
     write_table(read_table(path).assign(balanced_accuracy_low=0.49), path)
     write_report(Inventory(study))
     assert "did not tell <b>ill&</b> from CN clearly better than chance" in text(study.report_file)
+    assert "folds agree" not in text(study.report_file) and "may be noise" in text(result_page(study, "classification"))
 
 
 def test_a_simulated_study_says_so_on_every_page_and_figure_of_results(analysed, copy, text):
@@ -80,24 +87,27 @@ def test_a_simulated_study_says_so_on_every_page_and_figure_of_results(analysed,
 
 
 def test_the_methods_follow_the_settings_that_were_used(analysed, scanned, tmp_path, text):
-    maps, scans = text(analysed.report_file), text(scanned.report_file)
+    maps, scans = text(methods_page(analysed)), text(methods_page(scanned))
     for words in ("not smoothed", "cubes 23 voxels wide", "used as supplied", "Xing EP", "Tenenbaum JB", "1 repeat "):
         assert words in maps and words not in scans
     for words in ("scans of 9 subjects were segmented", "Ashburner J", "SyN", "Avants BB"):
         assert words in scans and words not in maps
     fast = make_study(tmp_path, ["1"], method="gauss-newton")
     write_report(Inventory(fast))
-    assert "Gauss-Newton" in text(fast.report_file) and "Avants" not in text(fast.report_file)
+    assert "Gauss-Newton" in text(methods_page(fast)) and "Avants" not in text(methods_page(fast))
 
 
-def test_the_methods_say_which_covariates_left_which_features(analysed, copy, text):
+def test_the_methods_say_which_covariates_left_which_features(analysed, copy, text, monkeypatch):
     study = copy(analysed)
     summary = read_json(task_dir(study) / "classification.json")
     summary["confounds"]["gm"]["removed"], summary["confounds"]["dm"]["removed"] = ["age", "tiv_ml"], ["age"]
-    write_json(summary, task_dir(study) / "classification.json")
+    summary["fold_confounds"] = {"folds": 9, "removed": {"gm": {"site": 9, "tiv_ml": 2, "age": 9}, "dm": {}}}
+    monkeypatch.setattr(Classification, "read", lambda _: Classification.model_validate(summary))
     write_report(Inventory(study))
-    assert "regressed age and head size out of the features of grey matter." in text(study.report_file)
-    assert "regressed age out of the features of deformation." in text(study.report_file)
+    page = text(methods_page(study))
+    assert "From grey matter, we regressed out site and age in all 9 training folds; head size in 2 of 9" in page
+    assert "No training fold removed any covariate from deformation." in page
+    assert "had age and head size removed from grey matter. It had age removed from deformation." in page
 
 
 def test_a_study_without_results_says_so_and_names_its_failures(scanned, text):
@@ -130,7 +140,8 @@ def test_patches_alone_are_shown_before_classification(analysed, copy, text):
     shutil.copy(task_dir(analysed) / "patches.tsv", task_dir(study))
     write_report(Inventory(study))
     assert "no classifier has been validated yet" in text(study.report_file)
-    assert "lowest mean p" in text(study.report_file)
+    assert "lowest mean p" in text(result_page(study, "pool"))
+    assert "CN (n = 6)" in next(study.report_dir.glob("figures/*_patches.svg")).read_text("utf-8")
 
 
 def test_results_are_out_of_date_once_a_subject_is_excluded(analysed, copy, adpipe, text):
@@ -167,7 +178,7 @@ def test_only_the_pictures_of_a_redone_step_are_drawn_again(scanned, copy):
     results.store.record(results.name("change"), result)
     write_report(Inventory(study))
     changed = {path.name for path, date in dates(study).items() if before[path] != date}
-    assert changed == {"sub-3_before.svg", "sub-3_after.svg", "sub-3_change.svg"}
+    assert changed == {"sub-3_before.svg", "sub-3_after.svg", "sub-3_change.svg", "sub-3.html", "quality.html"}
 
 
 def test_a_subject_who_leaves_the_study_leaves_the_report_but_the_users_files_stay(scanned, copy):
@@ -184,7 +195,8 @@ def test_a_damaged_file_costs_only_the_part_that_shows_it(analysed, copy, adpipe
     study = copy(analysed)
     (task_dir(study) / "roc.tsv").write_bytes(b"\xff\x00")
     assert "No result is harmed" in adpipe("report", study.root)
-    assert "adpipe classify could not be read" in text(study.report_file) and "Section 3.1" in text(study.report_file)
+    assert "adpipe classify could not be read" in text(study.report_file)
+    assert "Section 3.1" in text(result_page(study, "shape"))
 
 
 def test_a_picture_that_cannot_be_drawn_is_owned_up_to(tmp_path, text):
@@ -218,6 +230,6 @@ def test_each_prediction_has_a_page_with_its_probability_cautions_and_drivers(pr
     region = read_table(predicted.root / "drivers.tsv").query("subject == '002'")["region"].iloc[0]
     page = text(predicted.report_dir / "predictions" / "sub-002.html")
     assert f"puts this person with CN. Their probability of <b>ill&</b>, against CN, is {person['score']:.0%}" in page
-    assert person["notes"] in page and region in page.lower() and "not a diagnosis" in page
+    assert person["notes"] in page and region.partition(";")[0] in page.lower() and "not a diagnosis" in page
     assert "1 got no prediction" in text(predicted.report_file)
     assert len(list(predicted.report_dir.glob("predictions/*.html"))) == 2

@@ -1,26 +1,28 @@
-Ashburner and Friston, 2005: Ashburner J, Friston KJ (2005). Unified segmentation. NeuroImage 26, 839-851.
-Avants et al., 2008: "Avants BB, Epstein CL, Grossman M, Gee JC (2008). Symmetric diffeomorphic image registration with cross-correlation: evaluating automated labeling of elderly and neurodegenerative brain. Medical Image Analysis 12, 26-41."
+Ashburner and Friston, 2005: Ashburner J, Friston KJ (2005). Unified segmentation. NeuroImage 26, 839-851. doi:10.1016/j.neuroimage.2005.02.018
+Avants et al., 2008: "Avants BB, Epstein CL, Grossman M, Gee JC (2008). Symmetric diffeomorphic image registration with cross-correlation: evaluating automated labeling of elderly and neurodegenerative brain. Medical Image Analysis 12, 26-41. doi:10.1016/j.media.2007.06.004"
 Belkin and Niyogi, 2001: Belkin M, Niyogi P (2001). Laplacian eigenmaps and spectral techniques for embedding and clustering. Advances in Neural Information Processing Systems 14, 585-591.
-Benjamini and Hochberg, 1995: "Benjamini Y, Hochberg Y (1995). Controlling the false discovery rate: a practical and powerful approach to multiple testing. Journal of the Royal Statistical Society B 57, 289-300."
-Davis et al., 2007: Davis JV, Kulis B, Jain P, Sra S, Dhillon IS (2007). Information-theoretic metric learning. International Conference on Machine Learning, 209-216.
+Benjamini and Hochberg, 1995: "Benjamini Y, Hochberg Y (1995). Controlling the false discovery rate: a practical and powerful approach to multiple testing. Journal of the Royal Statistical Society B 57, 289-300. doi:10.1111/j.2517-6161.1995.tb02031.x"
+Dahnke et al., 2013: Dahnke R, Yotter RA, Gaser C (2013). Cortical thickness and central surface estimation. NeuroImage 65, 336-348. doi:10.1016/j.neuroimage.2012.09.050
+Davis et al., 2007: Davis JV, Kulis B, Jain P, Sra S, Dhillon IS (2007). Information-theoretic metric learning. International Conference on Machine Learning, 209-216. doi:10.1145/1273496.1273523
 Feng et al., 2013: Feng J, Tang X, Tang M, Priebe C, Miller M (2013). Metric space structures for computational anatomy. Machine Learning in Medical Imaging.
-Fonov et al., 2011: Fonov V, Evans AC, Botteron K, Almli CR, McKinstry RC, Collins DL (2011). Unbiased average age-appropriate atlases for pediatric studies. NeuroImage 54, 313-327.
-Freedman and Lane, 1983: Freedman D, Lane D (1983). A nonstochastic interpretation of reported significance levels. Journal of Business and Economic Statistics 1, 292-298.
-Goldberger et al., 2004: Goldberger J, Roweis S, Hinton G, Salakhutdinov R (2004). Neighbourhood components analysis. Advances in Neural Information Processing Systems 17.
-Gorgolewski et al., 2011: "Gorgolewski K, Burns CD, Madison C, Clark D, Halchenko YO, Waskom ML, Ghosh SS (2011). Nipype: a flexible, lightweight and extensible neuroimaging data processing framework in Python. Frontiers in Neuroinformatics 5, 13."
-Johnson et al., 2007: Johnson WE, Li C, Rabinovic A (2007). Adjusting batch effects in microarray expression data using empirical Bayes methods. Biostatistics 8, 118-127.
-Manera et al., 2020: Manera AL, Dadar M, Fonov V, Collins DL (2020). CerebrA, registration and manual label correction of Mindboggle-101 atlas for MNI-ICBM152 template. Scientific Data 7, 237.
-Nadeau and Bengio, 2003: Nadeau C, Bengio Y (2003). Inference for the generalization error. Machine Learning 52, 239-281.
-Nichols and Holmes, 2002: "Nichols TE, Holmes AP (2002). Nonparametric permutation tests for functional neuroimaging: a primer with examples. Human Brain Mapping 15, 1-25."
+Fonov et al., 2011: Fonov V, Evans AC, Botteron K, Almli CR, McKinstry RC, Collins DL (2011). Unbiased average age-appropriate atlases for pediatric studies. NeuroImage 54, 313-327. doi:10.1016/j.neuroimage.2010.07.033
+Freedman and Lane, 1983: Freedman D, Lane D (1983). A nonstochastic interpretation of reported significance levels. Journal of Business and Economic Statistics 1, 292-298. doi:10.1080/07350015.1983.10509354
+Goldberger et al., 2004: Goldberger J, Roweis S, Hinton G, Salakhutdinov R (2004). Neighbourhood components analysis. Advances in Neural Information Processing Systems 17, 513-520.
+Gorgolewski et al., 2011: "Gorgolewski K, Burns CD, Madison C, Clark D, Halchenko YO, Waskom ML, Ghosh SS (2011). Nipype: a flexible, lightweight and extensible neuroimaging data processing framework in Python. Frontiers in Neuroinformatics 5, 13. doi:10.3389/fninf.2011.00013"
+Johnson et al., 2007: Johnson WE, Li C, Rabinovic A (2007). Adjusting batch effects in microarray expression data using empirical Bayes methods. Biostatistics 8, 118-127. doi:10.1093/biostatistics/kxj037
+Klein and Tourville, 2012: Klein A, Tourville J (2012). 101 labeled brain images and a consistent human cortical labeling protocol. Frontiers in Neuroscience 6, 171. doi:10.3389/fnins.2012.00171
+Manera et al., 2020: Manera AL, Dadar M, Fonov V, Collins DL (2020). CerebrA, registration and manual label correction of Mindboggle-101 atlas for MNI-ICBM152 template. Scientific Data 7, 237. doi:10.1038/s41597-020-0557-9
+Nadeau and Bengio, 2003: Nadeau C, Bengio Y (2003). Inference for the generalization error. Machine Learning 52, 239-281. doi:10.1023/A:1024068626366
+Nichols and Holmes, 2002: "Nichols TE, Holmes AP (2002). Nonparametric permutation tests for functional neuroimaging: a primer with examples. Human Brain Mapping 15, 1-25. doi:10.1002/hbm.1058"
 Platt, 1999: Platt JC (1999). Probabilistic outputs for support vector machines and comparisons to regularized likelihood methods. Advances in Large Margin Classifiers, 61-74.
-Reuter et al., 2012: Reuter M, Schmansky NJ, Rosas HD, Fischl B (2012). Within-subject template estimation for unbiased longitudinal image analysis. NeuroImage 61, 1402-1418.
+Reuter et al., 2012: Reuter M, Schmansky NJ, Rosas HD, Fischl B (2012). Within-subject template estimation for unbiased longitudinal image analysis. NeuroImage 61, 1402-1418. doi:10.1016/j.neuroimage.2012.02.084
 Santago and Gage, 1993: Santago P, Gage HD (1993). Quantification of MR brain images by mixture density and partial volume modeling. IEEE Transactions on Medical Imaging 12, 566-574.
 Shi et al., 2015: Shi B, Chen Y, Hobbs K, Smith CD, Liu J (2015). Nonlinear metric learning for Alzheimer's disease diagnosis with integration of longitudinal neuroimaging features. British Machine Vision Conference.
-Smith and Nichols, 2009: "Smith SM, Nichols TE (2009). Threshold-free cluster enhancement: addressing problems of smoothing, threshold dependence and localisation in cluster inference. NeuroImage 44, 83-98."
-Tenenbaum et al., 2000: Tenenbaum JB, de Silva V, Langford JC (2000). A global geometric framework for nonlinear dimensionality reduction. Science 290, 2319-2323.
-Vaillant and Glaunès, 2005: Vaillant M, Glaunès J (2005). Surface matching via currents. Information Processing in Medical Imaging, 381-392.
-Vaillant et al., 2004: Vaillant M, Miller MI, Younes L, Trouvé A (2004). Statistics on diffeomorphisms via tangent space representations. NeuroImage 23, S161-S169.
+Smith and Nichols, 2009: "Smith SM, Nichols TE (2009). Threshold-free cluster enhancement: addressing problems of smoothing, threshold dependence and localisation in cluster inference. NeuroImage 44, 83-98. doi:10.1016/j.neuroimage.2008.03.061"
+Tenenbaum et al., 2000: Tenenbaum JB, de Silva V, Langford JC (2000). A global geometric framework for nonlinear dimensionality reduction. Science 290, 2319-2323. doi:10.1126/science.290.5500.2319
+Vaillant and Glaunès, 2005: Vaillant M, Glaunès J (2005). Surface matching via currents. Information Processing in Medical Imaging, 381-392. doi:10.1007/11505730_32
+Vaillant et al., 2004: Vaillant M, Miller MI, Younes L, Trouvé A (2004). Statistics on diffeomorphisms via tangent space representations. NeuroImage 23, S161-S169. doi:10.1016/j.neuroimage.2004.07.023
 Wang et al., 2012: Wang J, Kalousis A, Woznica A (2012). Parametric local metric learning for nearest neighbor classification. Advances in Neural Information Processing Systems 25, 1601-1609.
 Weinberger and Saul, 2009: Weinberger KQ, Saul LK (2009). Distance metric learning for large margin nearest neighbor classification. Journal of Machine Learning Research 10, 207-244.
-Winkler et al., 2014: Winkler AM, Ridgway GR, Webster MA, Smith SM, Nichols TE (2014). Permutation inference for the general linear model. NeuroImage 92, 381-397.
+Winkler et al., 2014: Winkler AM, Ridgway GR, Webster MA, Smith SM, Nichols TE (2014). Permutation inference for the general linear model. NeuroImage 92, 381-397. doi:10.1016/j.neuroimage.2014.01.060
 Xing et al., 2002: Xing EP, Ng AY, Jordan MI, Russell S (2002). Distance metric learning with application to clustering with side-information. Advances in Neural Information Processing Systems 15, 521-528.

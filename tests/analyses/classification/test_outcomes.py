@@ -57,7 +57,8 @@ def test_each_kind_is_validated_beside_its_baselines_and_reported(stages):
     assert set(number["classifier"]) == {"ridge"} and list(number.index) == ["gm", "covariates", "hippocampus"]
     assert number.loc["gm", "r_low"] > 0.5 > number.loc["covariates", "r"]
     assert stages.table("metrics", "AD+MCI-vs-CN").loc[0, ["positives", "negatives"]].tolist() == [16, 8]
-    page = (stages.path / "report.html").read_text("utf-8")
+    page = "".join(path.read_text("utf-8") for path in stages.path.rglob("*.html"))
+    assert len(list(stages.path.glob("report/results/*_classification.html"))) == len(stages.tasks())
     assert "told AD, MCI and CN apart" in page and "predicted MMSE" in page and "could not be" not in page
 
 
