@@ -1,6 +1,9 @@
 """Writing a step's images small, and reading them back, both quickly."""
 
+import io
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import nibabel as nib
 import numpy as np
@@ -30,3 +33,14 @@ def write_image(image: Volume, path: Path, *, byte_step: float | None = None) ->
         save_volume(image, plain, byte_step=byte_step)
     path.write_bytes(igzip.compress(plain.read_bytes(), 2, mtime=0))
     plain.unlink()
+
+
+def write_arrays(arrays: Mapping[str, Any], path: Path) -> None:
+    """Write .npz, or .npz.gz, which takes a tenth of the time of NumPy's own compression."""
+    np.savez(plain := io.BytesIO(), **arrays)
+    path.write_bytes(igzip.compress(plain.getvalue(), 1, mtime=0) if path.suffix == ".gz" else plain.getvalue())
+
+
+def read_arrays(path: Path) -> dict[str, np.ndarray]:
+    """Read .npz.gz."""
+    return dict(np.load(io.BytesIO(igzip.decompress(path.read_bytes()))))

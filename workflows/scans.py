@@ -12,7 +12,9 @@ from adpipe.errors import PairError, ScanError
 from adpipe.geometry.files import load_displacement, load_volume
 from adpipe.geometry.volume import Volume
 from adpipe.imaging import anatomy, change
+from adpipe.imaging.survey import Survey
 from adpipe.study.digests import digest, file_signature
+from adpipe.workflows.images import read_arrays
 from adpipe.workflows.step import Findings
 from adpipe.workflows.steps import CHANGE, SEGMENTATION
 from adpipe.workflows.supplied import voxel_mm
@@ -66,6 +68,7 @@ def measure_change(
     years: list[float],
     structures: Path,
     template_to_scan: Path,
+    survey: Path | None,
 ) -> tuple[dict, Findings]:
     """Register a follow-up to its baseline, and measure the yearly change. An untrusted pair gives only a refusal."""
     scans = list(zip(t1w, mask, orientation, strict=True))
@@ -82,6 +85,7 @@ def measure_change(
             masks=(first_mask, second_mask),
             structures=load_volume(structures),
             template_to_scan=load_displacement(template_to_scan),
+            survey=Survey.from_arrays(read_arrays(survey)) if survey else None,
             interval_years=years[1] - years[0],
             config=config.longitudinal,
             segmentation=config.segmentation,

@@ -11,7 +11,8 @@ from adpipe.geometry.files import load_displacement, load_volume
 from adpipe.geometry.volume import Volume
 from adpipe.imaging import anatomy, comparison, regions, trajectory, visits
 from adpipe.imaging.mismatch import MismatchError
-from adpipe.imaging.segmentation import find_cranium
+from adpipe.imaging.survey import Survey
+from adpipe.workflows.images import read_arrays
 from adpipe.workflows.scans import ScanFiles, load_scan, take_last_pair
 from adpipe.workflows.step import Findings, SeriesFindings, VisitFindings
 
@@ -26,6 +27,7 @@ class _Person:
         self.anchors: dict[int, trajectory.Anchor] = {}
         self.volumes_ml: dict[int, dict[str, float]] = {}
         self.masks: dict[int, Volume | None] = {}
+        self.surveys: dict[int, Survey] = {}
         self.opened: dict[int, visits.Visit] = {}
         self.whole: comparison.Comparison | None = None
 
@@ -45,7 +47,7 @@ class _Person:
         if index not in self.opened:
             scan, cutoff_mm = load_scan(path, axes), self.config.segmentation.bias_cutoff_mm
             try:
-                self.opened[index] = visits.open_visit(scan, bias_cutoff_mm=cutoff_mm)
+                self.opened[index] = visits.open_visit(scan, bias_cutoff_mm=cutoff_mm, survey=self.surveys.get(index))
             except ScanError as error:
                 raise ScanError(f"{path}: {error}") from error
         return self.opened[index]
@@ -71,7 +73,6 @@ class _Person:
             yield self.open(index)
             if len(self.scans) > _MOST_KEPT:
                 del self.opened[index]
-        find_cranium.cache_clear()
 
     def compare(self, indices: list[int]) -> comparison.Comparison:
         """Compare some scans that have opened. Raises `PairError`."""
@@ -117,13 +118,14 @@ def measure_series(
     parcellation: Path,
     template_to_scan: Path,
     gm_modulated: Path,
+    survey: Path,
 ) -> tuple[dict, Findings]:
     """Measure all of a person's visits in one common space. A bad visit is left out with its reason."""
     labels = (load_volume(path) for path in (structures, parcellation))
     outlines, parcels = (each.with_data(each.data.astype("i2")) for each in labels)
     baseline = trajectory.Anchor(outlines, parcels, load_displacement(template_to_scan), load_volume(gm_modulated))
     person = _Person(config, list(zip(t1w, mask, orientation, strict=True)))
-    person.anchors[0] = baseline
+    person.anchors[0], person.surveys[0] = baseline, Survey.from_arrays(read_arrays(survey))
     person.reuse_pair(structures)
     return _measure(person, years, part)
 

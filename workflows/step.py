@@ -7,7 +7,6 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, Literal, NamedTuple
 
-import numpy as np
 from pydantic import BaseModel
 
 from adpipe.config import Config
@@ -16,7 +15,7 @@ from adpipe.geometry.mesh import Mesh
 from adpipe.geometry.volume import Volume
 from adpipe.shape.gifti import save_surface
 from adpipe.study.layout import StudyFolder
-from adpipe.workflows.images import write_image
+from adpipe.workflows.images import write_arrays, write_image
 
 
 class Feature(NamedTuple):
@@ -166,5 +165,5 @@ class Step:
             elif isinstance(value, Path):
                 shutil.copyfile(value, files[name])
             else:
-                np.savez(files[name], **value)
+                write_arrays(value, files[name])
         return files, findings

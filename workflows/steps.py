@@ -58,6 +58,7 @@ SEGMENTATION = Step(
         # BIDS names a transform for the way images travel, and adpipe for the way points do.
         "template_to_scan": Output(f"from-T1w_to-{SPACE}_mode-image_xfm.nii.gz"),
         "scan_to_template": Output(f"from-{SPACE}_to-T1w_mode-image_xfm.nii.gz"),
+        "survey": Output("desc-survey_fit.npz.gz"),
     },
 )
 REGIONS = Step(
@@ -85,7 +86,8 @@ CHANGE = Step(
     scope="subject",
     visits=pair,
     columns=("t1w", "mask"),
-    needs={"structures": ("segmentation.structures",), "template_to_scan": ("segmentation.template_to_scan",)},
+    needs={name: (f"segmentation.{name}",) for name in ("structures", "template_to_scan", "survey")},
+    optional=("survey",),
     settings=("segmentation", "longitudinal"),
     outputs={
         "displacement": Output("desc-displacement_change.nii.gz"),
@@ -109,7 +111,7 @@ SERIES = Step(  # Its outputs are never features: later visits would tell a clas
     columns=("t1w", "mask"),
     by_scanner=True,
     needs={
-        **{name: (f"segmentation.{name}",) for name in ("structures", "template_to_scan", "gm_modulated")},
+        **{name: (f"segmentation.{name}",) for name in ("structures", "template_to_scan", "gm_modulated", "survey")},
         "parcellation": ("regions.parcellation",),
     },
     settings=("segmentation", "longitudinal"),

@@ -105,9 +105,5 @@ def missing_blur_mm2(visits: Sequence[Visit], points_mm: np.ndarray) -> np.ndarr
     for (a, b), amounts in zip(AXIS_PAIRS, excess.T, strict=True):
         covariances[:, a, b] += amounts
         covariances[:, b, a] += amounts
-    missing = []
-    for visit, own in zip(visits, covariances, strict=True):
-        axes = (np.linalg.inv(visit.to_scan) @ visit.image.grid.affine)[:3, :3]
-        axes /= np.linalg.norm(axes, axis=0)
-        missing.append(np.einsum("ia,vij,ja->va", axes, covariances - own, axes).max(0))
-    return np.array(missing)
+    axes = np.array([visit.axes() for visit in visits])
+    return np.einsum("uia,uvij,uja->uva", axes, covariances - covariances[:, None], axes).max(1)

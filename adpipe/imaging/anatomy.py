@@ -24,9 +24,10 @@ from adpipe.imaging.segmentation import (
     template_channels,
 )
 from adpipe.imaging.structures import label_structures, ventricle_priors
+from adpipe.imaging.survey import Survey
 from adpipe.imaging.unified import smoothed_priors
 
-ALGORITHM_VERSION = 2
+ALGORITHM_VERSION = 3
 TRANSFORM_GRID = box_grid(np.array([-90, -126, -78]), np.array([90, 92, 102]), 2)
 """Holds the voxel centres of the map grid, and the whole template head."""
 
@@ -47,6 +48,8 @@ class Anatomy:
     brain_warped: Volume
     template_to_scan: Displacement
     scan_to_template: Displacement
+    survey: dict[str, np.ndarray]
+    """The arrays of a `Survey`, so that a later visit can be added without segmenting this one again."""
     measures: dict[str, float | str]
 
 
@@ -129,5 +132,6 @@ def analyse_scan(scan: Volume, mask: Volume | None, config: SegmentationConfig) 
         brain_warped=template_to_scan.pull(brain, MAP_GRID, fill=0),
         template_to_scan=template_to_scan,
         scan_to_template=scan_to_template,
+        survey=Survey.of(cranium, quality).arrays(),
         measures={"quality": quality.overall, **asdict(quality), **_volumes(cranium, fractions, structures)},
     )

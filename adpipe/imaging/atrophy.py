@@ -4,6 +4,7 @@ A stiffness shrinks every motion towards none. These patterns are fitted without
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
@@ -22,8 +23,17 @@ NEARBY_MM = 10
 """Wide enough to hold pure tissue near any point of the surface, and narrower than a lobe."""
 FINE_MM = 6
 """Motion smoother than this is well seen, and the stiffness hardly shrinks it."""
-OUTLINE_MM = 1.5
-"""One voxel: how unsure a structure's outline is. A sharper pattern packs the neighbours' loss inside it."""
+OUTLINE_MM = 2.0
+"""How unsure a structure's outline is. A sharper pattern packs the neighbours' loss inside it."""
+
+
+class Patterns(NamedTuple):
+    """Velocities on a series' grid."""
+
+    uniform: np.ndarray
+    """(3 + structures, x, y, z, 3): the swelling of grey matter, white matter, each structure, and everything alike."""
+    thickening: np.ndarray
+    """(x, y, z, 3): the fine detail of the first, which thickens the cortex in place. Its amount may vary by region."""
 
 
 def swelling(grid: Grid, source: np.ndarray, fluid: np.ndarray) -> np.ndarray:
@@ -43,16 +53,8 @@ def swelling(grid: Grid, source: np.ndarray, fluid: np.ndarray) -> np.ndarray:
     return velocity
 
 
-def atrophy_patterns(series: Series, structures: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """Velocities on the series' grid, for its tissues and for soft masks of some structures.
-
-    Returns
-    -------
-    patterns
-        (3 + structures, x, y, z, 3): the swelling of grey matter, white matter, each structure, and everything alike.
-    thickening
-        (x, y, z, 3): the fine detail of the first, which thickens the cortex in place. Its amount may vary by region.
-    """
+def atrophy_patterns(series: Series, structures: Sequence[np.ndarray]) -> Patterns:
+    """The patterns of a series' tissues, and of soft masks of some structures."""
     fluid = np.clip(1 - series.gm - series.wm, 0, 1) * series.region
     outlines = [smooth(Volume(mask, series.grid), OUTLINE_MM).data for mask in structures]
     patterns = np.empty((3 + len(structures), *series.grid.shape, 3), "f4")
@@ -60,7 +62,7 @@ def atrophy_patterns(series: Series, structures: Sequence[np.ndarray]) -> tuple[
         patterns[index] = swelling(series.grid, source, fluid)
     patterns[-1] = (series.grid.points_mm() - BRAIN_CENTRE_MM.astype("f4")) / 3
     coarse = downsample(Volume(patterns[0], series.grid), FINE_MM / 2, FINE_MM)
-    return patterns, patterns[0] - resample(coarse, series.grid).data
+    return Patterns(patterns, patterns[0] - resample(coarse, series.grid).data)
 
 
 def _divergence(velocity: np.ndarray, spacing_mm: float) -> np.ndarray:

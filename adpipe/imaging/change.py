@@ -12,10 +12,11 @@ from adpipe.geometry.sampling import sample, smooth
 from adpipe.geometry.volume import Volume
 from adpipe.imaging.comparison import REGIONS, Comparison, compare_visits
 from adpipe.imaging.growth import Growth
+from adpipe.imaging.survey import Survey
 from adpipe.imaging.trajectory import stripped_visits
 from adpipe.imaging.visits import Visit, open_visit
 
-ALGORITHM_VERSION = 2
+ALGORITHM_VERSION = 3
 
 
 @dataclass(frozen=True)
@@ -68,9 +69,9 @@ def _measures(comparison: Comparison, structures: Volume, interval_years: float)
     return {name: float(value) for name, value in measures.items()}
 
 
-def _open(scan: Volume, role: str, config: SegmentationConfig) -> Visit:
+def _open(scan: Volume, role: str, config: SegmentationConfig, survey: Survey | None = None) -> Visit:
     try:
-        return open_visit(scan, bias_cutoff_mm=config.bias_cutoff_mm)
+        return open_visit(scan, bias_cutoff_mm=config.bias_cutoff_mm, survey=survey)
     except ScanError as error:
         raise PairError(f"the {role} cannot be used. {error}") from error
 
@@ -82,16 +83,17 @@ def measure_change(
     masks: tuple[Volume | None, Volume | None],
     structures: Volume,
     template_to_scan: Displacement,
+    survey: Survey | None = None,
     interval_years: float,
     config: LongitudinalConfig,
     segmentation: SegmentationConfig,
 ) -> Change:
     """Compare a follow-up with its baseline. Raises `PairError` for a pair not to be trusted.
 
-    ``structures`` and ``template_to_scan`` are the baseline's, and ``masks`` the user's brain masks, if any.
+    ``structures``, ``template_to_scan`` and ``survey`` are the baseline's, and ``masks`` the user's brain masks.
     """
     later = _open(followup, "follow-up", segmentation)
-    visits = [_open(baseline, "baseline", segmentation), later]
+    visits = [_open(baseline, "baseline", segmentation, survey), later]
     comparison = compare_visits(visits, masks, structures, config)
     growth = comparison.growth
     fade = _fade(growth)

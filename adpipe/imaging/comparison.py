@@ -58,5 +58,6 @@ def compare_visits(
     """
     series = prepare_series(visits, masks, config.mask_margin_mm)
     register = register_syn if config.method == "ants" and len(series.visits) == 2 else None
-    deformations = fit_deformations(series, soft_masks(series, structures, _OWN_PACE), register)
+    temporal, *own_pace = soft_masks(series, structures, [_HIPPOCAMPI + _AMYGDALAE, *_OWN_PACE])
+    deformations = fit_deformations(series, [mask for mask in own_pace if mask.any()], temporal, register)
     return Comparison(series, deformations, Growth.from_velocities(series, deformations.velocities))

@@ -7,9 +7,8 @@ white matter. The weights are in units of the squared noise, for the velocity v 
 """
 
 import numpy as np
-from numba import prange
 
-from adpipe.jit import parallel_kernel
+from adpipe.jit import kernel
 
 TWIST, BENDING, MEMBRANE = 300.0, 800.0, 5.0
 BULK_FLUID, BULK_GM, BULK_WM = 50.0, 600.0, 4000.0
@@ -20,12 +19,12 @@ def bulk_stiffness(gm: np.ndarray, wm: np.ndarray) -> np.ndarray:
     return 1 / (np.clip(1 - gm - wm, 0, 1) / BULK_FLUID + gm / BULK_GM + wm / BULK_WM)
 
 
-@parallel_kernel
+@kernel
 def _stress(v: np.ndarray, bulk: np.ndarray, twist: float) -> np.ndarray:
     """Weighted divergence and curl by central differences, in voxel units and times two."""
     nx, ny, nz, _ = v.shape
     out = np.zeros((nx + 2, ny + 2, nz + 2, 4), np.float32)
-    for i in prange(1, nx - 1):
+    for i in range(1, nx - 1):
         for j in range(1, ny - 1):
             east, west, north, south, row = v[i + 1, j], v[i - 1, j], v[i, j + 1], v[i, j - 1], v[i, j]
             to = out[i + 1, j + 1]
@@ -38,12 +37,12 @@ def _stress(v: np.ndarray, bulk: np.ndarray, twist: float) -> np.ndarray:
     return out
 
 
-@parallel_kernel
+@kernel
 def _force(stress: np.ndarray, channels: int) -> np.ndarray:
     """The transpose of `_stress`'s differences: curl of the curl, less the gradient of the divergence."""
     nx, ny, nz = stress.shape[0] - 2, stress.shape[1] - 2, stress.shape[2] - 2
     out = np.zeros((nx, ny, nz, channels), np.float32)
-    for i in prange(nx):
+    for i in range(nx):
         for j in range(ny):
             east, west, north, south = stress[i + 2, j + 1], stress[i, j + 1], stress[i + 1, j + 2], stress[i + 1, j]
             row, to = stress[i + 1, j + 1], out[i, j]

@@ -7,7 +7,7 @@ import numpy as np
 
 from adpipe.errors import PairError
 from adpipe.geometry.displacement import Displacement
-from adpipe.geometry.sampling import sample
+from adpipe.geometry.sampling import inside, sample
 from adpipe.geometry.volume import Volume, bounding_box, move
 from adpipe.imaging.atrophy import deblur
 from adpipe.imaging.series import Series
@@ -89,11 +89,12 @@ def _about_mean(sizes: Sequence[float] | np.ndarray) -> np.ndarray:
 
 
 def soft_masks(series: Series, labels: Volume, regions: Sequence[Sequence[int]], visit: int = 0) -> list[np.ndarray]:
-    """The share of each voxel of the series' grid in each region that ``labels``, drawn on one visit's scan, holds."""
-    scan_mm = series.visits[visit].in_scan(series.in_region(series.grid.points_mm()))
-    masks = []
-    for region in regions:
-        mask = labels.with_data(np.isin(labels.data, region))
-        if mask.data.any():
-            masks.append(series.volume(sample(mask.cropped(bounding_box(mask.data, 1)), scan_mm, fill=0)).data)
-    return masks
+    """The share of each voxel of the series' grid in each region of ``labels``, drawn on one visit's scan."""
+    scan_mm = series.visits[visit].in_scan(series.points_mm)
+    labelled = labels.data > 0
+    near = labels.cropped(bounding_box(labelled, 2)) if labelled.any() else labels
+    within = inside(near.grid, scan_mm)
+    shares = np.zeros((len(regions), len(scan_mm)), "f4")
+    masks = near.with_data(np.stack([np.isin(near.data, region) for region in regions], -1))
+    shares[:, within] = sample(masks, scan_mm[within]).T
+    return [series.volume(share).data for share in shares]

@@ -29,7 +29,7 @@ class SmoothRegression:
     """
 
     def __init__(self, grid: Grid, region: np.ndarray, fields: np.ndarray, constants: np.ndarray, cutoff_mm: float):
-        self._shape, self._voxels = grid.shape, np.flatnonzero(region)
+        self._scratch, self._voxels = np.zeros(grid.shape, "f4"), np.flatnonzero(region)
         self._fields, self._constants = fields, constants
         self._rows, radians = [], []
         for size, spacing_mm in zip(grid.shape, grid.spacing_mm, strict=True):
@@ -50,15 +50,18 @@ class SmoothRegression:
             if a == b:
                 block += np.diag(block[0, 0] * (squared[self._kept] * STIFFNESS_MM**2) ** 2)
             normal[a * count : (a + 1) * count, b * count : (b + 1) * count] = block
-        for c, constant in enumerate(constants):
-            normal[:, varying + c] = self._correlate(constant)
+        normal[:varying, varying:] = np.transpose([self._correlate_fields(constant) for constant in constants])
+        # In blocks, since single precision drifts over a long sum.
+        blocks = np.array_split(constants, constants.shape[1] // 8192 + 1, axis=1)
+        normal[varying:, varying:] = sum((block @ block.T).astype("f8") for block in blocks)
         # A slight ridge settles a regressor that is empty, or that repeats others.
         normal += np.diag(1e-5 * np.diag(normal) + 1e-9)
         self._factor = cho_factor(normal, check_finite=False)  # Reads the upper triangle alone.
 
     def fit(self, target: np.ndarray) -> np.ndarray:
         """The coefficients for (n,) values."""
-        return cho_solve(self._factor, self._correlate(target), check_finite=False).astype("f4")
+        correlations = np.concatenate([self._correlate_fields(target), self._constants @ target], dtype="f8")
+        return cho_solve(self._factor, correlations, check_finite=False).astype("f4")
 
     def field_amount(self, coefficients: np.ndarray, field: int) -> np.ndarray:
         """How much of one field regressor there is, on the whole grid."""
@@ -79,13 +82,12 @@ class SmoothRegression:
         return target - self.predict(self.fit(target))
 
     def _on_grid(self, values: np.ndarray) -> np.ndarray:
-        data = np.zeros(self._shape, "f4")
-        data.ravel()[self._voxels] = values
-        return data
+        """Valid until the next call."""
+        self._scratch.ravel()[self._voxels] = values
+        return self._scratch
 
-    def _correlate(self, target: np.ndarray) -> np.ndarray:
-        varying = [along_axes(self._rows, self._on_grid(field * target))[self._kept] for field in self._fields]
-        return np.concatenate([*varying, self._constants @ target], dtype="f8")
+    def _correlate_fields(self, target: np.ndarray) -> np.ndarray:
+        return np.ravel([along_axes(self._rows, self._on_grid(field * target))[self._kept] for field in self._fields])
 
     def _products(self, weights: np.ndarray) -> np.ndarray:
         """The weighted sum over voxels of every product of two cosines. It separates by axis, as the cosines do."""

@@ -3,9 +3,7 @@
 from dataclasses import dataclass
 from functools import cache, cached_property
 
-import joblib
 import numpy as np
-from cachetools import LRUCache, cached
 
 from adpipe.atlases.template import Tissue, load_priors
 from adpipe.geometry.displacement import Displacement
@@ -71,6 +69,7 @@ class Cranium:
     def fractions(self, priors: np.ndarray) -> np.ndarray:
         return pv.tissue_fractions(self.intensities, priors, self.levels, self.fit.mixture)
 
+    @cached_property
     def first_fractions(self) -> np.ndarray:
         """Under the priors as the unified fit warps them."""
         return self.fractions(sample(load_priors(), self.fit.warp(self.points_mm)))
@@ -94,13 +93,8 @@ def _skull(scan: Volume, fit: UnifiedFit) -> Skull:
     return find_skull(fit.warp.pull(template_cavity(), GRID.with_spacing(2)), scan, gain, levels, fit.lesion)
 
 
-@cached(LRUCache(2), key=lambda scan, bias_cutoff_mm: joblib.hash((scan, bias_cutoff_mm), "sha1"))
 def find_cranium(scan: Volume, *, bias_cutoff_mm: float) -> Cranium:
-    """Align a scan as it was saved, fit the unified model, and keep what lies near the brain.
-
-    The last two results are remembered, since a baseline is fitted for its volumes and again for its pair. So callers
-    must not change a result's arrays.
-    """
+    """Align a scan as it was saved, fit the unified model, and keep what lies near the brain."""
     scan = condition(scan)
     to_scan = align_template(scan)
     scan = scan.moved(np.linalg.inv(to_scan))
@@ -141,7 +135,7 @@ def template_channels() -> Volume:
 
 def fine_warp(cranium: Cranium) -> Displacement:
     """From the aligned space to the template, matching tissue maps."""
-    first = cranium.first_fractions()
+    first = cranium.first_fractions
     tissues = resample(cranium.volume(_matched_channels(first[:, pv.GM], first[:, pv.WM])), MATCH_GRID)
     fluid = tissues.with_data(1 - tissues.data[..., 2]).cropped(_TEMPORAL_BOX)
     lost = fluid.data * wide_horns(fluid, cranium.fit.warp)

@@ -1,14 +1,14 @@
 """The front end that both longitudinal methods share: any number of visits, made alike in their common space."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from scipy import ndimage
 
 from adpipe.geometry.sampling import sample
-from adpipe.geometry.volume import Grid, Volume, bounding_box, box_grid
+from adpipe.geometry.volume import Grid, Volume, bounding_box, box_grid, scattered
 from adpipe.imaging import motion
 from adpipe.imaging.alignment import align, misfit, missing_blur_mm2, seen_by_all, undistort
 from adpipe.imaging.distortion import ANY_CUBIC, cubics, harmonic_cubics
@@ -55,11 +55,20 @@ class Series:
         """The flat indices of the region's points."""
         return np.flatnonzero(self.region)
 
+    @cached_property
+    def points_mm(self) -> np.ndarray:
+        """The region's (n, 3) points."""
+        return self.in_region(self.grid.points_mm())
+
+    def cropped(self, box: tuple[slice, ...]) -> "Series":
+        """A part of the grid. Its outermost voxels leave the region, since derivatives need neighbours."""
+        region = np.pad(self.region[box][1:-1, 1:-1, 1:-1], 1)
+        gm, wm, gain = self.gm[box].copy(), self.wm[box].copy(), self.volume(self.gain).data[box][region]
+        return replace(self, grid=self.grid.cropped(box), gm=gm, wm=wm, region=region, gain=gain)
+
     def volume(self, values: np.ndarray) -> Volume:
         """One value or row per point of the region, laid out on the grid with zero elsewhere."""
-        data = np.zeros((self.region.size, *values.shape[1:]), values.dtype)
-        data[self.voxels] = values
-        return Volume(data.reshape(*self.grid.shape, *values.shape[1:]), self.grid)
+        return Volume(scattered(values, self.voxels, self.grid.shape), self.grid)
 
     def in_region(self, data: np.ndarray) -> np.ndarray:
         """The inverse of `volume`."""
@@ -77,7 +86,8 @@ def _outside_mm(mask: np.ndarray, spacing_mm: float, reach_mm: float) -> np.ndar
     return distance_mm
 
 
-def _average(visits: Sequence[Visit], part: Callable[[Visit], Volume], grid: Grid, fill: float | None) -> np.ndarray:
+def average(visits: Sequence[Visit], part: Callable[[Visit], Volume], grid: Grid, fill: float | None) -> np.ndarray:
+    """The mean of one volume of each visit, on a grid of the common space."""
     points_mm = grid.points_mm().reshape(-1, 3)
     total = sum(sample(part(visit), visit.in_scan(points_mm), fill=fill) for visit in visits)
     return np.reshape(total, (*grid.shape, *part(visits[0]).data.shape[3:])) / np.float32(len(visits))
@@ -89,7 +99,7 @@ def _skull_mm(visits: Sequence[Visit]) -> np.ndarray | None:
         return None
     grid = HEAD_GRID.with_spacing(2)
     points_mm = grid.points_mm()
-    distance_mm = _outside_mm(_average(visits, lambda visit: visit.cavity, grid, 0) > 0.5, 2, SKULL_MM[1])
+    distance_mm = _outside_mm(average(visits, lambda visit: visit.cavity, grid, 0) > 0.5, 2, SKULL_MM[1])
     above_face = points_mm[..., 2] > -15 + 0.35 * points_mm[..., 1]
     skull_mm = points_mm[(distance_mm > SKULL_MM[0]) & (distance_mm < SKULL_MM[1]) & above_face]
     return skull_mm if seen_by_all(visits, skull_mm).mean() > 0.3 else None
@@ -135,7 +145,7 @@ def prepare_series(visits: Iterable[Visit], masks: Sequence[Volume | None], marg
     ``masks`` are the user's brain masks, one or None a visit. Raises `MismatchError`.
     """
     visits, coarse = list(visits), HEAD_GRID.with_spacing(4)
-    brain_mm = coarse.points_mm()[_average(visits, lambda visit: visit.tissues, coarse, 0).sum(-1) > 0.3]
+    brain_mm = coarse.points_mm()[average(visits, lambda visit: visit.tissues, coarse, 0).sum(-1) > 0.3]
     visits = align(visits, brain_mm, motion.RIGID, 25)
     blur_mm2 = missing_blur_mm2(visits, brain_mm)
     visits = [visit.blurred(missing) for visit, missing in zip(visits, blur_mm2, strict=True)]
@@ -152,14 +162,14 @@ def prepare_series(visits: Iterable[Visit], masks: Sequence[Volume | None], marg
         require_like_size(drift_pct)
         visits = _without_distortion(visits, skull_mm, brain_mm)
         distortion_mm = _bending_mm(visits, skull_mm)
-    tissues = _average(visits, lambda visit: visit.tissues, HEAD_GRID, 0)
+    tissues = average(visits, lambda visit: visit.tissues, HEAD_GRID, 0)
     brain = tissues[..., 0] + tissues[..., 1] > 0.5
     visits = align(visits, _thinned(points_mm[brain], 40_000), motion.RIGID, 6)
 
     region = ndimage.binary_fill_holes(_outside_mm(_masked(visits, masks, brain), SPACING_MM, margin_mm) <= margin_mm)
     box = bounding_box(region, 3)
     region[region] = seen_by_all(visits, points_mm[region])
-    log_gain = Volume(_average(visits, lambda visit: visit.log_gain, coarse, None), coarse)
+    log_gain = Volume(average(visits, lambda visit: visit.log_gain, coarse, None), coarse)
     return Series(
         visits=visits,
         grid=HEAD_GRID.cropped(box),

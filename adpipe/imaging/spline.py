@@ -5,12 +5,11 @@ a year of atrophy. A cubic B-spline blurs alike everywhere (Unser 1999).
 """
 
 import numpy as np
-from numba import prange
 from scipy.special import ive
 
 from adpipe.geometry.sampling import along_axes
 from adpipe.geometry.volume import Volume, move
-from adpipe.jit import kernel, parallel_kernel
+from adpipe.jit import kernel
 
 VARIANCE_VOXELS = 1 / 3
 """Of the blur that the spline itself adds along each axis, in squared voxels."""
@@ -36,10 +35,10 @@ def _taps(position: np.float32, size: int) -> tuple[np.uint64, Taps, Taps, Taps]
     return np.uint64(low - 1), values, slopes, (s, _THREE * t - _TWO, _THREE * s - _TWO, t)  # type: ignore[return-value]
 
 
-@parallel_kernel
+@kernel
 def _evaluate(data: np.ndarray, voxels: np.ndarray) -> np.ndarray:
     out = np.empty((len(voxels), 10), np.float32)
-    for n in prange(len(voxels)):
+    for n in range(len(voxels)):
         i, x0, x1, x2 = _taps(voxels[n, 0], data.shape[0])
         j, y0, y1, y2 = _taps(voxels[n, 1], data.shape[1])
         k, z0, z1, z2 = _taps(voxels[n, 2], data.shape[2])

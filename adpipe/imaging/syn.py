@@ -15,9 +15,12 @@ from adpipe.geometry.volume import Volume
 from adpipe.imaging.appearance import BRIGHTEST
 from adpipe.imaging.series import Series
 
-SPACING_MM, BLUR_MM = 2.0, 0.7
+SPACING_MM, BLUR_MM = 2.5, 0.9
+"""What the patterns leave to SyN is smooth. At 2 mm it takes twice as long, and follows more of the noise."""
 REACH, LEAST_REACH_MM = 5.3, 0.4
 """How far SyN may travel: a multiple of the rough motion, which is blurred and so reads several times too low."""
+FLOW_MM2 = 19
+"""The variance of the blur of each update. ANTs takes it in squared voxels."""
 STRIDE_MM, MOST_ITERATIONS = 0.08, 10
 
 
@@ -80,7 +83,7 @@ def register_syn(series: Series, images: np.ndarray) -> list[np.ndarray]:
             mask=mask,
             syn_metric="meansquares",
             grad_step=reach_mm / (2 * iterations * SPACING_MM),
-            flow_sigma=3,
+            flow_sigma=FLOW_MM2 / SPACING_MM**2,
             reg_iterations=(iterations,),
         )
         forth, back = (load_displacement(Path(path)) for path in (fit["fwdtransforms"][0], fit["invtransforms"][-1]))

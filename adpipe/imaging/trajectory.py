@@ -13,7 +13,7 @@ from adpipe.geometry.volume import Volume
 from adpipe.imaging.comparison import REGIONS, Comparison
 from adpipe.imaging.mismatch import MOST_CONTRAST_PCT, MismatchError
 
-ALGORITHM_VERSION = 2
+ALGORITHM_VERSION = 3
 _STEPS = 2**14  # Of a map's values. Rounded, it compresses, and no region's rate moves by 0.001%.
 
 Length = Callable[[Sequence[int]], tuple[float, int]]

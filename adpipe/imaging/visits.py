@@ -13,11 +13,12 @@ from adpipe.geometry.sampling import sample
 from adpipe.geometry.volume import Volume, move
 from adpipe.imaging import motion
 from adpipe.imaging.affine import BRAIN_CENTRE_MM
+from adpipe.imaging.conditioning import condition
 from adpipe.imaging.distortion import cubics
-from adpipe.imaging.partial_volume import GM, WM
 from adpipe.imaging.quality import Quality, assess, require_usable
 from adpipe.imaging.segmentation import find_cranium
 from adpipe.imaging.spline import VARIANCE_VOXELS, diffuse, sample_spline
+from adpipe.imaging.survey import Survey
 
 BLUR_MM2 = 0.6
 """The variance of the blur through which every visit is read. With less, second derivatives are mostly noise."""
@@ -58,6 +59,11 @@ class Visit:
         common_mm = move(np.linalg.inv(self.to_scan), scan_mm)
         return 2 * common_mm - self._distorted(common_mm)
 
+    def axes(self) -> np.ndarray:
+        """The directions of the scan's voxel axes in the common space, as unit columns."""
+        axes = (np.linalg.inv(self.to_scan) @ self.image.grid.affine)[:3, :3]
+        return axes / np.linalg.norm(axes, axis=0)
+
     def sees(self, common_mm: np.ndarray) -> np.ndarray:
         """Whether each of (n, 3) common points was measured."""
         return sample(self.measured, self.in_scan(common_mm)) > MEASURED
@@ -96,23 +102,24 @@ def _without_thin_parts(mask: np.ndarray) -> np.ndarray:
     return mask
 
 
-def open_visit(scan: Volume, *, bias_cutoff_mm: float) -> Visit:
-    """Segment and judge a scan, and turn it to face as the template does. Raises `ScanError` for an unusable one."""
-    cranium = find_cranium(scan, bias_cutoff_mm=bias_cutoff_mm)
-    quality = assess(cranium)
-    require_usable(quality)
-    cavity = cranium.cavity.moved(cranium.to_scan)
-    tissues = cranium.volume(cranium.first_fractions()[:, [GM, WM]]).moved(cranium.to_scan)
+def open_visit(scan: Volume, *, bias_cutoff_mm: float, survey: Survey | None = None) -> Visit:
+    """Segment and judge a scan, unless its ``survey`` is at hand, and turn it to face as the template does.
 
-    scan = cranium.scan.moved(cranium.to_scan)
-    cavity_mm, margin = cavity.grid.points_mm()[cavity.data > 0.5], HEAD_MARGIN_MM / scan.grid.spacing_mm
+    Raises `ScanError` for an unusable one.
+    """
+    if survey is None:
+        cranium = find_cranium(scan, bias_cutoff_mm=bias_cutoff_mm)
+        survey = Survey.of(cranium, assess(cranium))
+        require_usable(survey.quality)
+    tissues, cavity = (part.with_data(part.data / np.float32(255)) for part in (survey.tissues, survey.cavity))
+    scan, log_gain = condition(scan), survey.log_gain
+    cavity_mm, margin = cavity.grid.centres_mm(np.flatnonzero(cavity.data > 0.5)), HEAD_MARGIN_MM / scan.grid.spacing_mm
     scan = scan.cropped(scan.grid.box_around(cavity_mm, margin, margin))
 
-    log_gain = cranium.fit.log_gain.moved(cranium.to_scan)
     typical = np.median(sample(log_gain, cavity_mm))
-    values = scan.data * np.float32(np.exp(typical) / cranium.levels.wm)
+    values = scan.data * np.float32(np.exp(typical) / survey.white)
     blank = scan.data == 0
-    if not cranium.fit.stripped:  # In a whole head, a thin black line is bone or a vessel.
+    if not survey.stripped:  # In a whole head, a thin black line is bone or a vessel.
         blank = _without_thin_parts(blank)
     spline_mm2 = VARIANCE_VOXELS * scan.grid.spacing_mm**2
     measured = scan.with_data(np.ones_like(values))
@@ -129,7 +136,7 @@ def open_visit(scan: Volume, *, bias_cutoff_mm: float) -> Visit:
         tissues=tissues,
         cavity=cavity,
         log_gain=log_gain.with_data(log_gain.data - typical),
-        stripped=cranium.fit.stripped,
-        quality=quality,
-        to_scan=motion.nearest_rigid(cranium.to_scan, BRAIN_CENTRE_MM),
+        stripped=survey.stripped,
+        quality=survey.quality,
+        to_scan=motion.nearest_rigid(survey.to_scan, BRAIN_CENTRE_MM),
     )

@@ -17,7 +17,7 @@ _OUR_NAMES = [*_OUR_FILES, "dataset_description.json", "sub-*", "*-vs-*", "repor
 
 # What BIDS has no name for yet.
 BIDS_IGNORE = [*_OUR_FILES, "logs", "report", "*-vs-*", "*_xfm.*", "*_density.*", "*_change.*", "*.surf.gii"]
-BIDS_IGNORE += ["*_fits.npz", "*_series.*", "*_thickness.*", "atlases"]
+BIDS_IGNORE += ["*_fits.npz", "*_fit.npz.gz", "*_series.*", "*_thickness.*", "atlases"]
 
 _README = """\
 Made by adpipe, for research use only. Open report.html first. subjects.tsv has one row for each subject, sub-*/ holds

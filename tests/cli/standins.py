@@ -15,6 +15,8 @@ from adpipe.cli import main
 from adpipe.errors import PairError, ScanError
 from adpipe.geometry.displacement import Displacement
 from adpipe.imaging.mismatch import MismatchError
+from adpipe.imaging.quality import Quality
+from adpipe.imaging.survey import Survey
 from adpipe.workflows import local, startup
 from adpipe.workflows.isolation import Isolator
 from adpipe.workflows.steps import CHANGE, SEGMENTATION
@@ -44,7 +46,8 @@ def misbehave(scan):
 def analyse_scan(scan, mask, config):
     misbehave(scan)
     measures = {"quality": 0.9, "gm_ml": float(scan.data.sum()) + config.bias_cutoff_mm, "wm_ml": 400.0}
-    return SimpleNamespace(**images(scan, SEGMENTATION.outputs), measures=measures)
+    survey = Survey(scan, scan, scan, 1, np.eye(4), False, Quality(*range(8))).arrays()
+    return SimpleNamespace(**images(scan, SEGMENTATION.outputs) | {"survey": survey}, measures=measures)
 
 
 def measure_regions(gm, *rest):

@@ -16,7 +16,6 @@ from adpipe.geometry.sampling import resample, sample
 from adpipe.geometry.volume import Grid, Volume, bounding_box, move
 from adpipe.imaging.anatomy import analyse_scan
 from adpipe.imaging.conditioning import condition, onto
-from adpipe.imaging.segmentation import find_cranium
 from adpipe.imaging.simulate import Atrophy, simulate_scan, true_template_mm
 
 
@@ -143,10 +142,3 @@ def test_what_is_no_t1_of_a_whole_brain_fails(head, anatomy, kind):
     }
     with pytest.raises(ScanError, match="Give"):
         analyse(pictures[kind])
-
-
-def test_a_fit_is_reused_only_for_the_same_voxels_in_the_same_place(head):
-    cranium = find_cranium(head, bias_cutoff_mm=40)
-    assert find_cranium(head.with_data(head.data.copy()), bias_cutoff_mm=40) is cranium
-    larger = find_cranium(head.moved(np.diag([1.15, 1, 1, 1])), bias_cutoff_mm=40)
-    assert_allclose(larger.tiv_ml, 1.15 * cranium.tiv_ml, rtol=0.02)

@@ -15,7 +15,9 @@ from adpipe.imaging.comparison import REGIONS, compare_visits
 from adpipe.imaging.mismatch import MismatchError
 from adpipe.imaging.simulate import Atrophy, simulate_scan, true_template_mm
 from adpipe.imaging.spline import diffuse
+from adpipe.imaging.survey import Survey
 from adpipe.imaging.visits import open_visit
+from adpipe.workflows.images import read_arrays, write_arrays
 
 BRAIN, HIPPOCAMPUS = "brain_change_pct_per_year", "hippocampus_change_pct_per_year"
 PLANTED = Atrophy(-0.08, 0.12)
@@ -29,13 +31,14 @@ def later():
 
 @pytest.fixture(scope="module")
 def measure(anatomy):
-    def run(baseline, followup, method="gauss-newton", masks=(None, None)):
+    def run(baseline, followup, method="gauss-newton", masks=(None, None), survey=None):
         return measure_change(
             baseline,
             followup,
             masks=masks,
             structures=anatomy.structures,
             template_to_scan=anatomy.template_to_scan,
+            survey=survey,
             interval_years=2,
             config=LongitudinalConfig(method=method),
             segmentation=SegmentationConfig(),
@@ -90,6 +93,13 @@ def test_ants_finds_it_too_under_a_pbs_tmpdir_and_leaves_no_files(
     assert_finds_the_planted_change(measure(head, later, "ants"), anatomy, true_pct)
     assert not list(scratch.iterdir())
     assert Path.cwd() == started_in
+
+
+def test_a_stored_survey_of_the_baseline_gives_the_same_change(measure, change, anatomy, head, later, tmp_path):
+    write_arrays(anatomy.survey, tmp_path / "survey.npz.gz")
+    again = measure(head, later, survey=Survey.from_arrays(read_arrays(tmp_path / "survey.npz.gz")))
+    assert again.measures == change.measures
+    assert np.array_equal(again.displacement.data, change.displacement.data)
 
 
 def test_swapping_the_visits_negates_the_brain_change(measure, change, head, later):

@@ -147,23 +147,21 @@ def test_a_moved_study_redoes_only_the_shape_validation_that_gained_confounds(ad
     assert read_json(Path("study/ill-vs-CN/shape_summary.json"))["confounds"]["removed"] == ["age"]
 
 
-def test_scans_keep_their_states_and_are_redone_only_by_a_newer_algorithm(adpipe, standins, monkeypatch):
-    for module in ("anatomy", "change"):
-        monkeypatch.setattr(f"adpipe.imaging.{module}.ALGORITHM_VERSION", 1)
-    status = Study("scans").status().set_index("subject")
+def test_scans_keep_their_states_and_are_redone_only_by_a_newer_algorithm(adpipe, standins):
+    with pytest.MonkeyPatch.context() as as_released:
+        for module in ("anatomy", "change"):
+            as_released.setattr(f"adpipe.imaging.{module}.ALGORITHM_VERSION", 1)
+        status = Study("scans").status().set_index("subject")
     assert status["preprocess"].tolist() == ["done", "done", "failed", "done", "excluded"]
     assert status["change"].tolist() == ["done", "-", "-", "refused", "-"] and "not a brain" in status["reason"]["C"]
-    kept = files("scans", "sub-*/anat/*")
-    adpipe("preprocess", "inputs/scans.csv", "scans", status=1)
-    assert kept.items() < files("scans", "sub-*/anat/*").items()  # The rates over all visits are new.
-    assert set(Study("scans").table("rates")["subject"]) == {"A"}
 
-    monkeypatch.setattr("adpipe.imaging.change.ALGORITHM_VERSION", 2)
     assert Study("scans").status()["change"][0] == "stale"
     assert isinstance(Study("scans").maps("dm")["A"], nib.Nifti1Image)
+    kept = files("scans", "sub-*/anat/*")
     adpipe("preprocess", "inputs/scans.csv", "scans", status=1)
     redone = {path.name for path, value in files("scans", "sub-*/anat/*").items() if kept.get(path) != value}
-    assert "sub-A_desc-displacement_change.nii.gz" in redone and not any("probseg" in name for name in redone)
+    assert {"sub-A_desc-displacement_change.nii.gz", "sub-A_label-GM_probseg.nii.gz"} <= redone
+    assert set(Study("scans").table("rates")["subject"]) == {"A"}
 
 
 @pytest.mark.parametrize("fault", ["killed", "regrouped"])
