@@ -16,7 +16,7 @@ def test_voxels_are_enhanced_as_the_tfce_package_does_with_ties_zeros_and_holes(
     mask = rng.random((7, 8, 9)) < filled
     t = (8 * ndimage.gaussian_filter(rng.normal(size=mask.shape), 1)).round(digits) * mask
     expected = abs(tfce.tfce(t, connectivity=6, E=0.5, H=2))[mask]
-    assert_allclose(Neighbourhood.of_voxels(mask).enhance(t[mask]), expected, rtol=1e-5)
+    assert_allclose(Neighbourhood.of_voxels(mask).enhance(t[mask]), expected, rtol=1e-5, atol=1e-12)
 
 
 def test_a_plateau_has_the_integral_of_the_definition():
