@@ -19,6 +19,8 @@ from adpipe.errors import InputError
 
 DIAGNOSIS = "diagnosis"
 _OUTCOMES = ("pMCI", "sMCI")
+_MISSING_CODES = (-9999, -999, -99, -9, -4, -1, 88, 99, 888, 999, 8888, 9999)  # ADNI's, NACC's and the usual ones.
+_CODE_GAP_SD = 3  # A score of 99 or a change of -1 lies next to the other values, and a code far from them.
 _STUDY_NAMES = re.compile(r"report|logs|sourcedata|.*\.(tsv|json|yaml|html)", re.IGNORECASE)
 
 
@@ -143,6 +145,13 @@ def _numbers(table: pd.DataFrame, column: str) -> pd.Series:
     return table[column].map(numbers).astype(float)
 
 
+def _codes(numbers: pd.Series) -> pd.Series:
+    """Pick the usual codes for "not done" that lie far beyond all the other values."""
+    codes, others = numbers[numbers.isin(_MISSING_CODES)], numbers[~numbers.isin(_MISSING_CODES)]
+    gap = _CODE_GAP_SD * others.std() if others.nunique() > 2 else np.inf  # Two values say nothing of a spread.
+    return codes[(codes < others.min() - gap) | (codes > others.max() + gap)]
+
+
 def _number_task(text: str, table: pd.DataFrame) -> Task:
     def is_numeric(name: str) -> bool:
         return name != "subject" and _numbers(table, name).count() > table[name].count() / 2
@@ -242,7 +251,9 @@ def task_groups(table: pd.DataFrame, task: Task, config: CohortConfig) -> tuple[
         numbers = _numbers(table, column).replace([np.inf, -np.inf], np.nan)
         texts = labels[numbers.isna()].dropna()
         left_out |= {subject: f"{task.column} is {text!r}, which is no number" for subject, text in texts.items()}
-        return numbers.dropna().rename_axis("subject"), left_out
+        codes = numbers[:0] if column == "age" else _codes(numbers)  # An age was checked when it was read.
+        left_out |= {id: f"{task.column} is {code:g}, taken as a code for missing" for id, code in codes.items()}
+        return numbers.drop(codes.index).dropna().rename_axis("subject"), left_out
     group_of, given, groups = task.group_of, set(labels.dropna()), {}
     spelt = {diagnosis_key(label): group for label, group in group_of.items()} if column != DIAGNOSIS else {}
     derived = group_of.keys() & set(_OUTCOMES) if not given & set(_OUTCOMES) else set()

@@ -102,6 +102,15 @@ def test_the_groups_of_another_column():
         resolve(table, "F-vs-M")
 
 
+def test_a_code_for_missing_is_no_score_unless_it_lies_among_the_others():
+    table = table_of(*"abcdefg").assign(
+        mmse=[-1, 999, 21, 24, 27, 29, 30], age=[99, 88, 65, 66, 67, 68, 69], change=[-4, -1, 0, 0, 1, 2, 5]
+    )
+    numbers, left_out = outcomes(table, "mmse")
+    assert numbers == [21, 24, 27, 29, 30] and left_out["s0"] == "mmse is -1, taken as a code for missing"
+    assert outcomes(table, "age")[1] == outcomes(table, "change")[1] == {}
+
+
 def test_a_number():
     table = table_of(*"abcde").assign(MMSE=["27,5", "30", None, "refused", "21"], report=range(5), flat=1.0)
     assert outcomes(table, "mmse") == ([27.5, 30, 21], {"s2": "no MMSE", "s3": "MMSE is 'refused', which is no number"})
