@@ -236,7 +236,7 @@ def _tables_tested(inventory: Inventory, config: Config) -> object:
 STATISTICS = Analysis(
     "stats",
     "adpipe.analyses.statistics",
-    version=1,
+    version=2,
     settings=("seed", "stats", "features.maps", "features.confounds", "shape.matching", "shape.structures"),
     features=lambda config: [feature for feature in FEATURES if config.stats.asks_for(feature)],
     min_group=lambda config: 2,  # The fewest with a spread. The design says whether they suffice.

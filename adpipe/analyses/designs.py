@@ -68,7 +68,9 @@ class Modelled(Sample):
             model = self.design.model(test)
             with self.inventory.study.scratch() as scratch:
                 found = permutation_test(model, values, places, neighbourhood, scratch=scratch, **options)
-            yield test, model.fit(values, places), PValues(*np.maximum(found, least))
+            fit = model.fit(values, places)
+            fit = fit._replace(robust_margin=model.robust_margin(values, places)) if self.uneven else fit
+            yield test, fit, PValues(*np.maximum(found, least))
 
 
 def _covariate_names(features: Sequence[str], task: Task, config: Config, interaction: str | None) -> list[str]:

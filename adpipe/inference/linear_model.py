@@ -25,10 +25,14 @@ class Estimates(NamedTuple):
     sd: np.ndarray
     """The residual standard deviation."""
     freedom: int
+    robust_margin: np.ndarray | None = None
+    """Stands for `margin` where the subjects' variances differ."""
 
     @property
     def margin(self) -> np.ndarray:
         """Half the width of each effect's 95% interval."""
+        if self.robust_margin is not None:
+            return self.robust_margin
         return special.stdtrit(self.freedom, 0.975) * self.standard_error
 
     @property
@@ -90,6 +94,20 @@ class LinearModel:
             left -= nuisance @ (nuisance.T @ left)
             left *= np.einsum("ij,ij->j", left, left) > _ROUNDING**2 * np.einsum("ij,ij->j", block, block, dtype=float)
             yield left
+
+    def robust_margin(self, values: np.ndarray, places: np.ndarray) -> np.ndarray:
+        """Give half the width of each effect's 95% interval, without taking the subjects' variances to be equal.
+
+        The variance is the sandwich HC2, which for two groups alone is Welch's. Its degrees of freedom are
+        Satterthwaite's, as if the variances were equal, so they follow the smaller group.
+        """
+        count, (q, r) = len(self.tested), self.factors()
+        tested, residual_maker = q[:, -count:], within_sites(np.eye(len(q)), self.sites) - q @ q.T
+        # A subject who is alone in a site has no residual, and no say in the effect.
+        weights = np.linalg.solve(r[-count:, -count:], tested.T) ** 2 / np.maximum(np.diag(residual_maker), _ROUNDING)
+        freedom = (weights @ np.diag(residual_maker)) ** 2 / np.sum(weights @ residual_maker**2 * weights, axis=1)
+        variances = [weights @ (left - tested @ (tested.T @ left)) ** 2 for left in self.residuals(values, places)]
+        return special.stdtrit(freedom, 0.975)[:, None] * np.sqrt(np.hstack(variances))
 
     def fit(self, values: np.ndarray, places: np.ndarray | None = None) -> Estimates:
         """Estimate the tested columns at these ``places`` of (subjects, places) values, or at all."""

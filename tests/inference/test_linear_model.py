@@ -93,3 +93,12 @@ def test_an_optional_covariate_is_dropped_only_if_that_changes_no_estimate(peopl
     assert (found.covariates, found.redundant) == (["age"], ["scanner"])
     with pytest.raises(InputError, match="ill and cdr"):
         design(people, "cdr", optional=["cdr"])
+
+
+def test_intervals_hold_the_truth_where_a_small_group_varies_more(people):
+    model, places = design(people, "age", "sex", "site").model(), np.arange(4000)
+    values = np.random.default_rng(1).normal(size=(60, 4000)) * np.where(people.ill == "AD", 3, 1)[:, None]
+    found, margin = model.fit(values), model.robust_margin(values, places)
+    assert np.mean(abs(found.effect) < found.margin) < 0.9 and 0.93 < np.mean(abs(found.effect) < margin) < 0.96
+    expected = ols("value ~ ill + age + sex + site", people.assign(value=values[:, 0])).fit(cov_type="HC2")
+    assert 2 < margin[0, 0] / expected.bse["ill[T.CN]"] < 2.1  # The quantile of t, at 20 to 60 degrees of freedom.
