@@ -135,7 +135,7 @@ def stats(**arguments: Any) -> int:
 @options.settings
 @options.jobs
 def norms(**arguments: Any) -> int:
-    """Give everybody z-scores and centiles against the controls.
+    """Give z-scores and centiles against the controls.
 
     Each volume and thickness is modelled by age, sex, head size and site. The result is centiles.tsv, and the
     study's model files carry the norms to `adpipe predict`.
@@ -155,7 +155,7 @@ def norms(**arguments: Any) -> int:
 @click.option("--name", help="The tables' folder under atlases/. By default, the image's name.")
 @options.jobs
 def atlas(**arguments: Any) -> int:
-    """Measure your own regions, without processing the scans again.
+    """Measure your own regions, from the maps already made.
 
     IMAGE is a label image in MNI space. Volumes, thickness and rates go to STUDY/atlases/NAME/.
 
@@ -213,7 +213,9 @@ def exclude(**arguments: Any) -> int:
 @options.study
 @options.jobs
 def report(**arguments: Any) -> int:
-    """Bring report.html up to date, as every command that changes a study does.
+    """Bring report.html up to date.
+
+    Every command that changes a study does this too.
 
     \b
     Example:
