@@ -13,6 +13,7 @@ from adpipe.atlases.atlas import cerebra
 from adpipe.atlases.template import HEAD_LEVELS, MAP_GRID, load_brain_mask, load_head
 from adpipe.features.patches import patch_box
 from adpipe.geometry.sampling import resample
+from adpipe.workflows.steps import FEATURES
 
 Choice = tuple[tuple[tuple[int, ...], int] | str, float]
 """A selected cube's centre and width in voxels, or a regional measure's name; and its share of the weight."""
@@ -76,6 +77,8 @@ def agreement_table(folds: Sequence[Mapping[tuple[str, str], Sequence[Choice]]])
             for place, weight in choices:
                 fits = measured_regions(place) if isinstance(place, str) else covered_regions(*place)
                 for region, fit in fits.items():
+                    if region.endswith("white matter") and not FEATURES[key[1]].is_change:
+                        continue  # A map of grey matter has nothing there, however much of the cube it fills.
                     found.append(row := (*key, region))
                     focus[row] += weight * fit
             counts.update(dict.fromkeys(found, 1))

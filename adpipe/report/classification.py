@@ -93,6 +93,12 @@ def _figures(
     return figures
 
 
+def _agreed(regions: list[Row]) -> list[Row]:
+    """Pick the regions that most folds selected. Nearly every cube holds white matter, so that comes last."""
+    agreed = [row for row in regions if row["frequency"] > 0.5]
+    return sorted(agreed, key=lambda row: row["region"].endswith("cerebral white matter"))
+
+
 def classification_view(site: Site, folder: Path) -> dict[str, Any]:
     summary, metrics = Classification.read(folder), read_rows(folder / "metrics.tsv")
     [headline] = where(metrics, summary.headline)
@@ -120,7 +126,7 @@ def classification_view(site: Site, folder: Path) -> dict[str, Any]:
         "selected": len(patches),
         "confusion": where(optional("confusion.tsv"), summary.headline),
         "regions": [] if named_by_centre else regions,
-        "agreed": [] if named_by_centre else [row for row in regions if row["frequency"] > 0.5],
+        "agreed": [] if named_by_centre else _agreed(regions),
         "sites": where(optional("site_metrics.tsv"), features=headline["features"], classifier=headline["classifier"]),
         "paper": optional("shi_tables.tsv"),
         "figures": _figures(site, folder, task, metrics, headline, who) | _patch_figure(site, folder, shown, who),

@@ -131,8 +131,8 @@ def write_report(inventory: Inventory) -> None:
     values: dict[str, Any] = {"rows": rows, "medians": medians, "tasks": tasks, "steps": steps}
     if has_predictions:
         present = {row["subject"] for row in rows if "page" in row}
-        values["predictions"] = site.attempt("the predictions", partial(write_prediction_pages, site, present))
-        values["predictions_are_stale"] = predictions.freshness(inventory) != "done"
+        values["predictions_are_stale"] = stale = predictions.freshness(inventory) != "done"
+        values["predictions"] = site.attempt("the predictions", partial(write_prediction_pages, site, present, stale))
     imaging = inventory.plan.config
     methods = site.attempt(
         "the methods", lambda: Markup(site.render("methods.html", imaging=imaging, cite=Citations(), **values))

@@ -51,8 +51,8 @@ def _tested(metrics: Row, confusion: list[Row], model: AppliedModel) -> str:
     return f"The {words.features(metrics['features'])} model. {words.sample(counts, metrics['subjects'], model.column)}"
 
 
-def _validation(site: Site, model: AppliedModel, people: list[Row]) -> dict[str, Any] | None:
-    """Gather the external validation, if there is one."""
+def _validation(site: Site, model: AppliedModel, people: list[Row], is_stale: bool) -> dict[str, Any] | None:
+    """Write the page of the external validation, if there is one, and give its address and metrics."""
     found = {name: read_rows(path) if (path := site.study.root / name).exists() else [] for name in TABLES[2:]}
     if not (metrics := found["metrics.tsv"]):
         return None
@@ -80,10 +80,12 @@ def _validation(site: Site, model: AppliedModel, people: list[Row]) -> dict[str,
         draw = "charts:draw_agreement"
         figures["agreement"] = site.figure("figures/external_agreement", draw, points, model.column, notes=notes)
     trained = sum(bool(person["in_training"]) for person in known)
-    return {"metrics": metrics, "confusion": found["confusion.tsv"], "figures": figures, "trained": trained}
+    view = {"metrics": metrics, "confusion": found["confusion.tsv"], "figures": figures, "trained": trained}
+    path = site.study.report_dir / "results" / "external.html"
+    return {"metrics": metrics, "page": site.page("external.html", path, found=view, model=model, is_stale=is_stale)}
 
 
-def write_prediction_pages(site: Site, present: set[str]) -> dict[str, Any]:
+def write_prediction_pages(site: Site, present: set[str], is_stale: bool) -> dict[str, Any]:
     """Write a page for each of those ``present`` who has a prediction, and return what the overview shows."""
     root = site.study.root
     model, people, drivers = AppliedModel.read(root), read_rows(root / "predictions.tsv"), defaultdict(list)
@@ -95,6 +97,6 @@ def write_prediction_pages(site: Site, present: set[str]) -> dict[str, Any]:
     return {
         "model": model,
         "people": people,
-        "validation": _validation(site, model, people),
+        "validation": _validation(site, model, people, is_stale),
         "files": site.links(root, TABLES),
     }

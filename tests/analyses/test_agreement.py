@@ -36,7 +36,9 @@ def test_a_measure_counts_for_its_regions():
 
 def test_a_region_counts_once_a_fold_and_one_folds_favourite_does_not_lead():
     steady = [("left entorhinal", 0.1), ("hippocampus_left_ml", 0.1), ("left hippocampus", 0.1)]
-    folds = [{("gm", "gm"): steady}] * 3 + [{("gm", "gm"): [(cube((28, -10, 30), 11), 0.7), *steady]}]
+    white = [(cube((28, -10, 30), 11), 0.7)]
+    assert agreement_table([{("gm", "gm"): white}]).empty
+    folds = [{("dm", "dm"): steady}] * 3 + [{("dm", "dm"): white + steady}]
     table = agreement_table(folds)
     assert table["region"].tolist() == ["left hippocampus", "left entorhinal", "right cerebral white matter"]
     assert table["frequency"].tolist() == [1, 1, 0.25] and table["focus"].iloc[0] == pytest.approx(0.2)

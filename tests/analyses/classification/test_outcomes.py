@@ -43,7 +43,7 @@ def stages(cohort, tmp_path_factory):
 def apply(stages, task, people, folder, *overrides):
     model = stages.path / task / "model.adpipe"
     out = adpipe.predict(model, saved(people, folder / "new.csv"), folder / "out", overrides=overrides, jobs=1)
-    assert "could not be" not in (out.path / "report.html").read_text("utf-8")
+    assert not any("could not be" in page.read_text("utf-8") for page in out.path.rglob("*.html"))
     assert len(list(out.path.glob("report/predictions/*.html"))) == len(people) - len(out.failed)
     return out
 
@@ -81,6 +81,8 @@ def test_external_validation_leaves_out_training_subjects_and_impossible_ages(st
     assert (metrics.positives, metrics.negatives) == (8, 3) and out.table("confusion")["subjects"].sum() == 11
     assert metrics.auc_low < metrics.auc == roc_auc_score(new["diagnosis"] == "AD+MCI", new["score"])
     assert all((out.path / f"report/figures/external_{name}.svg").exists() for name in ("roc", "calibration"))
+    assert "In the 11 new people" in (out.path / "report.html").read_text("utf-8")
+    assert "AD+MCI (n = 8) and CN (n = 3)" in (out.path / "report/figures/external_roc.svg").read_text("utf-8")
 
     rare = apply(stages, "AD+MCI-vs-CN", people, tmp_path, "predict.prevalence=0.1")
     score = rare.table("predictions").set_index("subject")["score"]
