@@ -36,6 +36,7 @@ SGE_TASK_ID=1 SLURM_ARRAY_TASK_ID=0
 exec() { "$@"; }
 adpipe() { printf '%s\t' "$@" >> "$CALLS"; echo >> "$CALLS"; }
 make() { "$MAKE" --dry-run --directory "$CHECKOUT" "$@"; }
+source() { test "$1" = .venv/bin/activate; }
 qsub() { test -f "${@: -1}"; }
 bsub() { [[ $(< /dev/stdin) == *adpipe* ]]; }
 sbatch() { eval "${@: -1}"; }
