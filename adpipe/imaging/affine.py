@@ -18,6 +18,7 @@ from adpipe.errors import ScanError
 from adpipe.geometry.sampling import downsample, gradient, inside, sample, smooth
 from adpipe.geometry.volume import Volume, move
 from adpipe.imaging import motion
+from adpipe.imaging.regression import regress
 
 REMEDY = "Give a T1 of a whole head, or of a stripped brain, whose header says which way is up."
 BRAIN_CENTRE_MM = np.array([0.0, -20, 12])
@@ -83,7 +84,8 @@ def _refine(
         expected = (design - design.mean(0)) @ nnls(design - design.mean(0), values[:, 0])[0]
         score = expected.std() / values[:, 0].std() * seen.mean() ** 0.25  # Leaving the view must not pay.
         derivatives = motion.motion_derivatives(generators, model.points_mm[seen], values[:, 1:] @ matrix[:3, :3])
-        fit = motion.least_squares(np.column_stack([np.ones(len(values)), values[:, 0], derivatives]), expected)
+        regressors = np.vstack([np.ones(len(values)), values[:, 0], derivatives.T], dtype="f4")
+        fit = regress(regressors, expected[None].astype("f4"))[0].astype("f8")
         amounts = 0.7 * fit[2:] / max(fit[1], 0.1)  # Central differences understate slopes, so full steps overshoot.
         reach_mm = motion.reach_mm(generators, amounts)
         matrix = matrix @ motion.motion_matrix(generators, amounts * min(1, 10 / (reach_mm + 1e-9)))

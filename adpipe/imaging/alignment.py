@@ -14,6 +14,7 @@ import numpy as np
 from adpipe.imaging import motion
 from adpipe.imaging.appearance import contrast_terms
 from adpipe.imaging.distortion import cubics
+from adpipe.imaging.regression import regress
 from adpipe.imaging.spline import AXIS_PAIRS, CURVATURES, SLOPES, VALUE
 from adpipe.imaging.visits import Visit, common_blur_mm2
 
@@ -54,13 +55,14 @@ def _regress(
     differences = mean[:, VALUE] - samples[..., VALUE]
     motions = derivatives(points_mm, mean[:, SLOPES])
     contrast = contrast_terms(mean, common_blur_mm2(visits))
-    design = np.column_stack([motions, contrast.T, cubics(points_mm) * mean[:, :1], mean[:, CURVATURES]])
-    fit = motion.least_squares(design, differences.T)
+    cubic_gains = cubics(points_mm).T * mean[:, VALUE]
+    design = np.vstack([motions.T, contrast, cubic_gains, mean[:, CURVATURES].T], dtype="f4")
+    fit = regress(design, differences)
     for _ in range(2):
-        residuals = differences - (design @ fit.astype("f4")).T
+        residuals = differences - fit @ design
         root = np.sqrt(robust_weights(residuals, spread(residuals)))
-        fit = motion.least_squares(design * root[:, None], (differences * root).T)
-    return _Fit(fit[: motions.shape[1]].T, -fit[-6:].T, float(np.abs(residuals).mean()))
+        fit = regress(design * root, differences * root)
+    return _Fit(fit[:, : motions.shape[1]].astype("f8"), -fit[:, -6:].astype("f8"), float(np.abs(residuals).mean()))
 
 
 def align(visits: Sequence[Visit], points_mm: np.ndarray, generators: np.ndarray, steps: int) -> list[Visit]:

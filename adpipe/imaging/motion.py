@@ -33,14 +33,3 @@ def nearest_rigid(matrix: np.ndarray, about_mm: np.ndarray) -> np.ndarray:
     """The rigid motion that turns as the affine does and takes ``about_mm`` to the same place."""
     left, _, right = np.linalg.svd(matrix[:3, :3])
     return from_matvec(left @ right, move(matrix, about_mm) - left @ right @ about_mm)
-
-
-def least_squares(design: np.ndarray, target: np.ndarray) -> np.ndarray:
-    """By the normal equations: the designs here are very tall, and may lose rank in a picture that is no head.
-
-    ``target`` is one column, (n,), or several, (n, k).
-    """
-    design = design.astype("f8", copy=False)
-    scale = np.sqrt(np.einsum("ij,ij->j", design, design)) + 1e-12
-    normal = design.T @ design / np.outer(scale, scale) + 1e-9 * np.eye(len(scale))
-    return (np.linalg.solve(normal, ((design.T @ target).T / scale).T).T / scale).T

@@ -13,6 +13,19 @@ STIFFNESS_MM = 2.0
 """Detail of this size would be halved. It settles the amounts where there are no data, and shrinks nothing else."""
 
 
+def _row_products(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """first @ second.T for long float32 rows. It is summed in blocks, since single precision drifts over a long sum."""
+    blocks = [np.s_[:, start : start + 4096] for start in range(0, first.shape[1], 4096)]
+    return np.sum([first[block] @ second[block].T for block in blocks], 0, dtype="f8")
+
+
+def regress(regressors: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """The (k, m) amounts of (m, n) regressors that best explain each of (k, n) targets, all in float32."""
+    normal = _row_products(regressors, regressors)
+    normal += np.diag(1e-6 * np.diag(normal) + 1e-12)  # Settles a regressor that is empty, or that repeats others.
+    return np.linalg.solve(normal, _row_products(regressors, targets)).T.astype("f4")
+
+
 class SmoothRegression:
     """Explains values at a region's points as ``sum_f fields[f] * amount_f(x) + sum_c constants[c] * amount_c``.
 
@@ -51,9 +64,7 @@ class SmoothRegression:
                 block += np.diag(block[0, 0] * (squared[self._kept] * STIFFNESS_MM**2) ** 2)
             normal[a * count : (a + 1) * count, b * count : (b + 1) * count] = block
         normal[:varying, varying:] = np.transpose([self._correlate_fields(constant) for constant in constants])
-        # In blocks, since single precision drifts over a long sum.
-        blocks = np.array_split(constants, constants.shape[1] // 8192 + 1, axis=1)
-        normal[varying:, varying:] = sum((block @ block.T).astype("f8") for block in blocks)
+        normal[varying:, varying:] = _row_products(constants, constants)
         # A slight ridge settles a regressor that is empty, or that repeats others.
         normal += np.diag(1e-5 * np.diag(normal) + 1e-9)
         self._factor = cho_factor(normal, check_finite=False)  # Reads the upper triangle alone.

@@ -147,6 +147,13 @@ def test_an_artefact_is_reported_and_not_read_as_atrophy(measure, change, head, 
     assert_allclose(measures[HIPPOCAMPUS], change.measures[HIPPOCAMPUS], atol=0.4)
 
 
+def test_a_ghost_is_not_read_as_hippocampal_change(measure, change, head, later):
+    ghosted = measure(head, later.with_data(0.94 * later.data + 0.06 * np.roll(later.data, 3, 2))).measures
+    for side in ("left", "right"):
+        rate = f"hippocampus_{side}_change_pct_per_year"
+        assert_allclose(ghosted[rate], change.measures[rate], atol=0.15)
+
+
 def test_a_followup_that_moved_is_refused(measure, head, later):
     still = later.data.astype("f4")
     nodded = ndimage.rotate(still, 10, (1, 2), reshape=False, order=1)

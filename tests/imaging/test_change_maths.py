@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 from adpipe.geometry.volume import Grid, Volume, box_grid, move
 from adpipe.imaging.atrophy import swelling
 from adpipe.imaging.distortion import cubics, harmonic_cubics
-from adpipe.imaging.regression import SmoothRegression
+from adpipe.imaging.regression import SmoothRegression, regress
 from adpipe.imaging.spline import AXIS_PAIRS, CURVATURES, SLOPES, VALUE, diffuse, sample_spline
 
 
@@ -52,6 +52,14 @@ def test_harmonic_cubics_have_no_laplacian_and_hold_a_gradient_coils_distortion(
     x, y, z = points_mm.T / 70
     coil = z * (2 * z**2 - 3 * x**2 - 3 * y**2)
     assert_allclose(harmonics(points_mm) @ np.linalg.lstsq(harmonics(points_mm), coil)[0], coil, atol=1e-3)
+
+
+def test_regression_equals_numpys_over_many_rows_and_survives_an_empty_regressor():
+    rng = np.random.default_rng(0)
+    regressors = (rng.normal(1, 1, (5, 300_000)) * [[1], [100], [0.01], [1], [0]]).astype("f4")
+    targets = (rng.normal(size=(2, 5)) / [1, 100, 0.01, 1, 1] @ regressors + rng.normal(size=300_000)).astype("f4")
+    expected = np.linalg.lstsq(regressors.T.astype("f8"), targets.T.astype("f8"))[0].T
+    assert_allclose(regress(regressors, targets), expected, rtol=1e-3, atol=1e-9)
 
 
 def test_swelling_moves_as_around_a_growing_ball():
