@@ -5,6 +5,8 @@ Here every other subject votes through a wide Gaussian kernel, and the criterion
 of each subject's own group.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from adpipe.config.analysis import WrapperConfig
@@ -15,13 +17,32 @@ _CLIP_SD = 3.0
 _LABEL_NOISE = 0.02  # Added to each probability, so that one wrong diagnosis cannot steer the search.
 _FORWARD_SHARE = 0.25  # Enough to bring in a second place or a subtype; more costs accuracy where groups overlap.
 _KEPT_WEIGHT = 0.95
+# A step changes the ranks little: in simulations, each choice was among the best 41 columns of three steps before.
+_STEPS_A_RANKING, _CONTENDERS = 4, 64
+_SUBJECTS_FOR_CONTENDERS = 100  # With fewer, ranks move faster, and trying every column costs little.
+
+
+def _merits(kernel: np.ndarray, Z: np.ndarray, terms: np.ndarray, groups: Sequence[slice]) -> np.ndarray:
+    """Give the criterion that a step along each column of ``Z`` would reach."""
+    own, total = np.empty_like(Z), np.full_like(Z, 1e-30)
+    balance = np.empty(len(Z), "f4")
+    for group in groups:
+        constant, linear, votes = kernel[:, group] @ terms[:, group]
+        votes *= Z
+        votes += linear
+        votes *= Z
+        votes += constant
+        own[group], balance[group] = votes[group], 1 / (group.stop - group.start)
+        total += votes
+    return balance @ np.log(own / total + np.float32(_LABEL_NOISE))
 
 
 def forward_steps(X: np.ndarray, y: np.ndarray, steps: int, families: np.ndarray | None = None) -> np.ndarray:
     """Give the column that each step adds. One that is added again narrows the kernel along it.
 
     A step multiplies the kernel by exp(-(a - b)^2 / 2). Of that, exp(-a^2 / 2) cancels between the groups, and exp(ab)
-    is within 7% of three terms of its series, so one matrix product tries every column.
+    is within 7% of three terms of its series, so one matrix product tries every column. In a large cohort, only
+    every fourth step does, and those between try its best.
     """
     order = np.argsort(y, kind="stable")  # Each group is then a slice, which costs no copy.
     Z = (np.clip(X[order], -_CLIP_SD, _CLIP_SD) / np.sqrt(_KERNEL_VARIANCE)).astype("f4", order="C")
@@ -31,18 +52,15 @@ def forward_steps(X: np.ndarray, y: np.ndarray, steps: int, families: np.ndarray
     kernel = (families[:, None] != families).astype("f4")
     for group in groups:  # Each group's voters weigh 1 together, whoever is left out.
         kernel[:, group] /= np.maximum(kernel[:, group].sum(axis=1, keepdims=True), 1)
-    balance, own, chosen = np.repeat(1 / sizes, sizes).astype("f4"), np.empty_like(Z), []
-    for _ in range(steps):
-        total = np.full_like(Z, 1e-30)
-        for group in groups:
-            constant, linear, votes = kernel[:, group] @ terms[:, group]
-            votes *= Z
-            votes += linear
-            votes *= Z
-            votes += constant
-            own[group] = votes[group]
-            total += votes
-        chosen.append(int(np.argmax(balance @ np.log(own / total + np.float32(_LABEL_NOISE)))))
+    period, chosen = _STEPS_A_RANKING if len(Z) >= _SUBJECTS_FOR_CONTENDERS else 1, list[int]()
+    for step in range(steps):
+        if step % period == 0:
+            ranked = np.argsort(-_merits(kernel, Z, terms, groups), kind="stable")
+            contenders = np.sort(ranked[:_CONTENDERS])
+            narrowed = Z.take(contenders, axis=1), terms.take(contenders, axis=2)
+            chosen.append(int(ranked[0]))
+        else:
+            chosen.append(int(contenders[_merits(kernel, *narrowed, groups).argmax()]))
         kernel *= np.exp(-((Z[:, chosen[-1], None] - Z[:, chosen[-1]]) ** 2) / 2)
         kernel /= kernel.max(axis=1, keepdims=True) + np.float32(1e-30)
     return np.array(chosen)

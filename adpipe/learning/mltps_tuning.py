@@ -9,6 +9,7 @@ from scipy.ndimage import gaussian_filter
 
 from adpipe.learning.inner_folds import inner_folds, margins, soft_accuracy
 from adpipe.learning.mltps_problem import SplineProblem
+from adpipe.learning.outcomes import memberships
 from adpipe.learning.pairs import squared_distances
 from adpipe.learning.relevance import column_scale
 from adpipe.learning.voting import local_mean_distances
@@ -61,13 +62,17 @@ class Search:
         problem = SplineProblem(X[train], codes[train], scale, self.anchor_fraction, rng)
         features = problem.features(X)
         features -= features[train].mean(axis=0)
+        held, known, known_codes, voters = features[test], features[train], codes[train], self.voters
+        if voters == 1:  # The maps are linear in the features, so a whole class can be averaged before it is mapped.
+            groups = memberships(known_codes).T
+            known, known_codes, voters = groups @ known / groups.sum(axis=1, keepdims=True), np.arange(len(groups)), 0
 
         def held_out(lam: float) -> NDArray:
             maps = problem.solve(lam, self.stops())
-            queries, samples = features[test] @ maps, features[train] @ maps
-            if not self.voters:
-                return margins(squared_distances(queries, samples), codes[test], codes[train])
-            squared = local_mean_distances(queries, samples, codes[train], self.voters)[0]
+            queries, samples = held @ maps, known @ maps
+            if not voters:
+                return margins(squared_distances(queries, samples), codes[test], known_codes)
+            squared = local_mean_distances(queries, samples, known_codes, voters)[0]
             return margins(squared, codes[test], np.arange(squared.shape[-1]))
 
         lambdas = self.lambdas(problem)

@@ -3,6 +3,7 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from adpipe.config.analysis import WrapperConfig
+from adpipe.features import smooth_wrapper
 from adpipe.features.smooth_wrapper import forward_steps, smooth_selection
 
 
@@ -31,3 +32,14 @@ def test_a_subtype_is_kept_beside_many_copies_of_a_stronger_feature():
     X[:, 149] += 4 * rare
     columns, weights = smooth_selection((X - X.mean(axis=0)) / X.std(axis=0), y, WrapperConfig())
     assert 149 in columns[:5] and (np.diff(weights) <= 0).all() and len(columns) <= 120
+
+
+def test_trying_only_the_contenders_takes_the_steps_of_trying_every_column(monkeypatch):
+    rng, y = np.random.default_rng(0), np.arange(150) % 2 == 0
+    X = rng.normal(size=(150, 300))
+    X[y, :3] += 0.7
+    X[y, 3:6] += rng.choice([-1.5, 1.5], (75, 1))  # Patients who deviate both ways.
+    X /= X.std(axis=0)
+    found = forward_steps(X, y, 40)
+    monkeypatch.setattr(smooth_wrapper, "_CONTENDERS", 300)
+    assert found.tolist() == forward_steps(X, y, 40).tolist()
