@@ -2,11 +2,13 @@
 
 import mmap
 from collections.abc import Iterator
+from math import ceil
 from pathlib import Path
 
 import numpy as np
 
 HELD_BYTES = 300_000_000  # A few hundred subjects' maps stay mapped, since mapping them again at each pass costs time.
+_PARTS_A_HOLDING = 5  # Each worker holds a part of its own, and up to two copies of one.
 
 
 def release(values: np.ndarray) -> None:
@@ -18,24 +20,39 @@ def release(values: np.ndarray) -> None:
         owner.base.madvise(mmap.MADV_DONTNEED)
 
 
-def spans(values: np.ndarray, axis: int, multiple: int = 1) -> Iterator[slice]:
-    """Cut an axis of a matrix into slices that are small enough to hold, and `release` each once it has been used."""
-    length = values.shape[axis]
-    step = multiple * max(HELD_BYTES * length // max(values.nbytes, 1) // multiple, 1)
-    for start in range(0, length, step):
-        yield slice(start, min(start + step, length))
+def _parts(values: np.ndarray) -> int:
+    return 1 if values.nbytes <= HELD_BYTES else ceil(_PARTS_A_HOLDING * values.nbytes / HELD_BYTES)
+
+
+def row_blocks(values: np.ndarray) -> Iterator[np.ndarray]:
+    """Yield a matrix by runs of rows that are small enough to hold, and `release` each once it has been used."""
+    for block in np.array_split(np.asarray(values), min(_parts(values), max(len(values), 1))):
+        yield block
         release(values)
 
 
+def column_blocks(values: np.ndarray, multiple: int) -> Iterator[tuple[int, np.ndarray]]:
+    """Yield the first column and the values of runs of columns, each but the last a ``multiple`` of that many.
+
+    A large matrix's are copied by `row_blocks`, since the system maps far more of a row than is read.
+    """
+    if _parts(values) == 1:
+        yield 0, np.asarray(values)
+        return
+    step = multiple * ceil(values.shape[1] / _parts(values) / multiple)
+    for start in range(0, values.shape[1], step):
+        yield start, np.concatenate([block[:, start : start + step].copy() for block in row_blocks(values)])
+
+
 def columns_of(values: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """Copy some columns of a matrix, by the `spans` of its rows."""
-    return np.concatenate([np.asarray(values[span]).take(columns, axis=1) for span in spans(values, 0)])
+    """Copy some columns of a matrix, by its `row_blocks`."""
+    return np.concatenate([block.take(columns, axis=1) for block in row_blocks(values)])
 
 
 def rows_of(values: np.ndarray) -> Iterator[np.ndarray]:
-    """Yield each row of a matrix, by its `spans`."""
-    for span in spans(values, 0):
-        yield from values[span]
+    """Yield each row of a matrix, by its `row_blocks`."""
+    for block in row_blocks(values):
+        yield from block
 
 
 class Blocks:

@@ -16,7 +16,7 @@ from adpipe.geometry.sampling import resample
 from adpipe.geometry.volume import Volume, move
 from adpipe.inference.design import INTERACTION, MAIN, Design
 from adpipe.inference.enhancement import Neighbourhood
-from adpipe.paging import columns_of, rows_of, spans
+from adpipe.paging import columns_of, row_blocks, rows_of
 from adpipe.workflows.steps import FEATURES
 
 CLUSTER_COLUMNS = ["map", "test", "cluster", "p_fwe", "volume_ml", "peak_t", "x_mm", "y_mm", "z_mm", "peak_region"]
@@ -51,12 +51,12 @@ def choose_voxels(feature: str, values: np.ndarray, config: StatsConfig) -> tupl
     if FEATURES[feature].is_change:
         wanted = resample(load_brain_mask(), MAP_GRID, nearest=True).data[analysis_mask()] > 0
     else:
-        total = abs(np.sum([values[span].sum(axis=0, dtype=float) for span in spans(values, 0)], axis=0))
+        total = abs(np.sum([block.sum(axis=0, dtype=float) for block in row_blocks(values)], axis=0))
         wanted = total > config.min_mean_share * total.max()
         levels = [abs(row).sum() / max(np.count_nonzero(row), 1) for row in rows_of(values)]
         odd = np.flatnonzero(has_odd_scale(np.array(levels)))
         unfit = dict.fromkeys(odd.tolist(), f"their {noun} is over {ODD_SCALE} times as bright or as dark as most")
-    wanted &= np.any([(values[span] != values[0]).any(axis=0) for span in spans(values, 0)], axis=0)
+    wanted &= np.any([(block != values[0]).any(axis=0) for block in row_blocks(values)], axis=0)
     voxels, shared = np.array(np.nonzero(analysis_mask()), "u1"), wanted.copy()
     for index, row in enumerate(() if unfit else rows_of(values)):  # A map in other units has spoilt the mean.
         box, filled = wanted.copy(), row != 0

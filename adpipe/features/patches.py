@@ -63,7 +63,7 @@ def patch_means(rows: np.ndarray, centres: np.ndarray, widths: np.ndarray) -> np
     order = np.argsort(np.ravel_multi_index(tuple(centres.T), MAP_GRID.shape))  # Walks the table in memory order.
     table, corners, sums = _empty_table(), _corners(centres[order], widths[order]), np.empty(len(order), "f4")
     means = np.empty((len(rows), len(order)), "f4")
-    for row, found in zip(rows_of(np.asarray(rows)), means, strict=True):
+    for row, found in zip(rows_of(rows), means, strict=True):
         _fill_table(row, analysis_mask(), table)
         _box_sums(table.ravel(), corners, sums)
         found[order] = sums

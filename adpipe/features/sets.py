@@ -9,7 +9,7 @@ import pandas as pd
 
 from adpipe.atlases.atlas import Atlas
 from adpipe.features.design import usable
-from adpipe.paging import spans
+from adpipe.paging import column_blocks
 
 _GRAM_VOXELS = 4096  # A block of this many, for thousands of subjects, still fits in tens of megabytes.
 
@@ -39,9 +39,9 @@ class FeatureSet:
     def gram(self) -> np.ndarray:
         """Inner products in float64. Each depends on its two subjects alone, so one matrix serves every fold."""
         gram = np.zeros((len(self.values), len(self.values)))
-        for span in spans(self.values, 1, _GRAM_VOXELS):
-            for start in range(span.start, span.stop, _GRAM_VOXELS):
-                block = np.asarray(self.values[:, start : start + _GRAM_VOXELS], float)
+        for _, columns in column_blocks(self.values, _GRAM_VOXELS):
+            for start in range(0, columns.shape[1], _GRAM_VOXELS):
+                block = np.asarray(columns[:, start : start + _GRAM_VOXELS], float)
                 gram += block @ block.T
         return gram
 

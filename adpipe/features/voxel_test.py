@@ -8,7 +8,7 @@ from scipy import special
 
 from adpipe.jit import kernel
 from adpipe.learning.outcomes import outcome_columns
-from adpipe.paging import spans
+from adpipe.paging import column_blocks
 
 NO_EVIDENCE_P = 0.5
 """What a voxel counts for if it is constant or outside the brain: the mean p where nothing differs."""
@@ -92,11 +92,11 @@ def _prepare(test: VoxelTest) -> tuple[np.ndarray, np.ndarray, int, int, np.ndar
 
 def voxel_p_values(maps: np.ndarray, tests: Sequence[VoxelTest]) -> np.ndarray:
     """Give the (tests, voxels) two-sided p-values at each column of ``maps``. A test reads no rows but its own."""
-    maps, prepared = np.asarray(maps), [_prepare(test) for test in tests]
+    prepared = [_prepare(test) for test in tests]
     p = np.full((len(tests), maps.shape[1]), NO_EVIDENCE_P, "f4")
     values, sums = _aligned_block(_GROUP), _aligned_block(max(len(basis) for _, basis, *_ in prepared) + 1)
-    for span in spans(maps, 1, _BLOCK):
-        for start in range(span.start, span.stop, _BLOCK):  # The first test brings a block into the cache for the rest.
-            for test, found in zip(prepared, p[:, start : start + _BLOCK], strict=True):
-                _test_block(maps, start, *test, values, sums, found)
+    for first, columns in column_blocks(maps, _BLOCK):
+        for start in range(0, columns.shape[1], _BLOCK):  # The first test brings a block into the cache for the rest.
+            for test, found in zip(prepared, p[:, first + start : first + start + _BLOCK], strict=True):
+                _test_block(columns, start, *test, values, sums, found)
     return p
