@@ -128,7 +128,9 @@ def write_report(inventory: Inventory) -> None:
     edition = digest(sorted((row["label"], row["status"] == "pending", row["measures"]) for row in rows))[:12]
     steps = _write_subject_pages(site, inventory, rows, medians, edition)
     tasks = [_task(site, inventory, name) for name in stored_tasks(inventory)]
-    values: dict[str, Any] = {"rows": rows, "medians": medians, "tasks": tasks, "steps": steps}
+    # The methods describe today's algorithms, so they must not speak for what an earlier one made.
+    earlier = [name for name in steps if inventory.plan.versions.get(name, STEPS[name].version) != STEPS[name].version]
+    values: dict[str, Any] = {"rows": rows, "medians": medians, "tasks": tasks, "steps": steps, "earlier": earlier}
     if has_predictions:
         present = {row["subject"] for row in rows if "page" in row}
         values["predictions_are_stale"] = stale = predictions.freshness(inventory) != "done"

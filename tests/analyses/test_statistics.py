@@ -129,6 +129,16 @@ def test_every_regional_table_is_tested_and_a_change_in_one_is_stale(study, peop
         done.table("region_stats", TASK)
 
 
+def test_a_small_group_that_varies_more_widens_the_intervals(study, people, monkeypatch, no_figures):
+    rng, ill = np.random.default_rng(1), (people["diagnosis"] == "AD").to_numpy()
+    table = people[["subject"]].assign(**{f"r{n}": rng.normal(3, 1 + 3 * ill) for n in range(20)})
+    monkeypatch.setattr(Inventory, "regional_tables", lambda self: {"regional_depth": table})
+    done = stats(study, "stats.measures=regions")
+    found = done.table("region_stats", TASK)
+    pooled_margin = 2.06 * found["effect"] / found["t"]  # At 25 degrees of freedom.
+    assert ((found["effect_high"] - found["effect"]) / pooled_margin).mean() > 1.05 and "HC2" in page(done)
+
+
 def test_a_number_and_three_groups_are_tasks(study, no_figures):
     done = stats(study, task=["mmse", "AD-vs-MCI-vs-CN"])
     number, groups = (done.table("clusters", task).iloc[0] for task in ("mmse", "AD-vs-MCI-vs-CN"))

@@ -97,6 +97,14 @@ def test_the_methods_follow_the_settings_that_were_used(analysed, scanned, tmp_p
     assert "Gauss-Newton" in text(methods_page(fast)) and "Avants" not in text(methods_page(fast))
 
 
+def test_scans_of_an_earlier_algorithm_are_not_described_by_todays(scanned, copy, text, monkeypatch):
+    assert "An earlier adpipe" not in text(scanned.report_file)
+    monkeypatch.setattr("adpipe.imaging.change.ALGORITHM_VERSION", 999)
+    write_report(Inventory(study := copy(scanned)))
+    assert "An earlier adpipe" in text(study.report_file) and "An earlier adpipe" in text(methods_page(study))
+    assert "SyN" not in text(methods_page(study))
+
+
 def test_the_methods_say_which_covariates_left_which_features(analysed, copy, text, monkeypatch):
     study = copy(analysed)
     summary = read_json(task_dir(study) / "classification.json")
