@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from adpipe.learning.mltps import MLTPS
     from adpipe.shape.distance import surface_distance
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["MLTPS", "InputError", "Study", "load_config", "surface_distance"]
 __all__ += ["classify", "compare_shapes", "demo", "exclude", "extract_patches", "predict", "preprocess", "run", "stats"]
 __all__ += ["add_atlas", "norms"]

@@ -23,10 +23,10 @@ from adpipe.datasets.tasks import Task, resolve_tasks, shortage, task_groups
 from adpipe.errors import InputError
 from adpipe.study.files import write_bytes
 
-_BASELINE_CPU_S = 9
-_FOLLOWUP_CPU_S = {"ants": 17, "gauss-newton": 9}
-_VISIT_CPU_S = 8
-_SUBJECT_MB, _VISIT_MB = 25, 1
+_BASELINE_CPU_S = 6
+_FOLLOWUP_CPU_S = {"ants": 8, "gauss-newton": 5}
+_VISIT_CPU_S = 5
+_SUBJECT_MB, _VISIT_MB = 30, 1
 
 
 def check(input: Path, config: Config, *, tasks: Sequence[str], write_manifest: Path | None) -> tuple[str, int]:
