@@ -6,7 +6,6 @@ python benchmarks/corrected_statistics.py speed
 python benchmarks/corrected_statistics.py command SUBJECTS VOXEL_MM
 """
 
-import os
 import sys
 import tempfile
 from pathlib import Path
@@ -154,8 +153,8 @@ def command(subjects, voxel_mm):
         table = table.assign(tiv_ml=rng.normal(1450, 100, len(ill)).round(), site=rng.integers(20, size=len(ill)))
         loss, grid = {"gm": [(-2.0 * ill, [LEFT_HIPPOCAMPUS_MM], 8)]}, MAP_GRID.with_spacing(float(voxel_mm))
         measure(*ADPIPE, "preprocess", write_manifest(folder, table, loss, grid), folder / "study")
-        start, cost = sum(os.times()[2:4]), measure(*ADPIPE, "stats", folder / "study")
-        print(cost.output, f"{cost.seconds:.0f} s, {sum(os.times()[2:4]) - start:.0f} CPU s, {cost.peak_gb:.2f} GB")
+        cost = measure(*ADPIPE, "stats", folder / "study")
+        print(cost.output, f"{cost.seconds:.0f} s, {cost.cpu_seconds:.0f} CPU s, {cost.peak_gb:.2f} GB")
 
 
 if __name__ == "__main__":
