@@ -31,7 +31,4 @@ except RuntimeError:  # Both the install and the home are read-only, as in many 
 kernel: Decorator = njit(**_OPTIONS)
 """One thread. Inputs must be finite: fastmath drops NaN handling."""
 
-parallel_kernel: Decorator = njit(parallel=True, **_OPTIONS)
-"""Give each output one writer, so that the number of threads cannot change a sum."""
-
 inline_kernel: Decorator = njit(inline="always", **_OPTIONS)

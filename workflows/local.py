@@ -19,7 +19,7 @@ from adpipe.study.locks import subject_lock
 from adpipe.workflows.inventory import Inventory
 from adpipe.workflows.isolation import Isolator, describe
 from adpipe.workflows.plan import Job
-from adpipe.workflows.resources import share_out
+from adpipe.workflows.resources import subjects_at_once
 from adpipe.workflows.results import SubjectResults
 from adpipe.workflows.step import Step
 from adpipe.workflows.steps import STEPS
@@ -36,7 +36,7 @@ def _run_subject(*arguments: Any) -> None:
     import_module("adpipe.workflows.subject").run_subject(*arguments)
 
 
-def _attempt(study: StudyFolder, job: Job, config: Config, isolator: Isolator, *options: Any) -> tuple[str, str]:
+def _attempt(study: StudyFolder, job: Job, config: Config, isolator: Isolator, then: Callable) -> tuple[str, str]:
     subject, start = job.subject.id, time.monotonic()
     with subject_lock(study, subject):
         results, started = SubjectResults(study, job), {}
@@ -47,7 +47,7 @@ def _attempt(study: StudyFolder, job: Job, config: Config, isolator: Isolator, *
                 else:
                     results.run_here(name, config)
             if started:
-                isolator.call(_run_subject, results, started, config, *options, name=digest(str(study.root), subject))
+                isolator.call(_run_subject, results, started, config, then, name=digest(str(study.root), subject))
         except Exception as error:
             log.debug("%s failed", subject, exc_info=not isinstance(error, ScanError))
             # A process may die while drawing its pictures, with all results in place. The report draws them again.
@@ -70,7 +70,7 @@ def run_jobs(
     with_scans = sum(any(STEPS[name].role != "import" for name in job.requests) for job in todo)
     further = max(max((len(job.subject.series) for job in todo), default=0) - _USUAL_VISITS, 0)
     memory_gb = config.execution.memory_per_subject_gb + further * _VISIT_GB
-    at_once, n_threads = share_out(jobs, with_scans or len(todo), memory_gb)
+    at_once = subjects_at_once(jobs, with_scans or len(todo), memory_gb)
     preload = [*PRELOAD, then.__module__]
     if config.longitudinal.method == "ants" and any("change" in job.requests for job in todo):
         preload.append("ants")
@@ -79,7 +79,7 @@ def run_jobs(
         if with_scans:
             isolator.fork_keepers(at_once)
         try:
-            attempts = [pool.submit(_attempt, study, job, config, isolator, n_threads, then) for job in todo]
+            attempts = [pool.submit(_attempt, study, job, config, isolator, then) for job in todo]
             yield (attempt.result() for attempt in as_completed(attempts))
         finally:
             pool.shutdown(wait=False, cancel_futures=True)

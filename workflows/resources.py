@@ -30,11 +30,10 @@ def _slurm_number(name: str) -> int:
     return int(value) if value.isdecimal() else 0
 
 
-def share_out(jobs: int, subjects: int, memory_per_subject_gb: float) -> tuple[int, int]:
-    """Choose how many subjects run at once, and the threads of each. Spare cores become threads."""
+def subjects_at_once(jobs: int, subjects: int, memory_per_subject_gb: float) -> int:
+    """Choose how many subjects run at once: one for each core, as far as the memory allows."""
     import psutil
 
     granted_mb = _slurm_number("MEM_PER_NODE") or _slurm_number("MEM_PER_CPU") * _slurm_number("CPUS_ON_NODE")
     fitting = int((granted_mb / 1024 or psutil.virtual_memory().total / 2**30) / memory_per_subject_gb)
-    at_once = max(min(jobs, subjects, fitting), 1)
-    return at_once, jobs // at_once
+    return max(min(jobs, subjects, fitting), 1)

@@ -3,7 +3,6 @@
 import ctypes
 import gc
 import logging
-import os
 import sys
 import threading
 from collections.abc import Sequence
@@ -38,25 +37,12 @@ def import_for_good(*modules: str) -> None:
 
 def can_fork() -> bool:
     """Tell whether a fork of this process is sound. No thread survives one, nor do macOS's system libraries."""
-    import numba
-
-    if not (_is_own_process and sys.platform == "linux" and threading.active_count() == 1):
-        return False
-    try:
-        numba.threading_layer()
-    except ValueError:  # No kernel has started threads.
-        return True
-    return False
+    return _is_own_process and sys.platform == "linux" and threading.active_count() == 1
 
 
 def prepare_for_scans(preload: Sequence[str]) -> None:
     """Set up a new process so that its forks work on scans alike, whatever it was itself forked from."""
     import_for_good(*preload)
-
-    from numba.core.config import reload_config
-
-    os.environ["NUMBA_THREADING_LAYER"] = "workqueue"  # OpenMP threads do not survive a fork.
-    reload_config()
     logging.getLogger("adpipe").handlers.clear()
     logging.captureWarnings(False)
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):

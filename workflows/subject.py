@@ -5,7 +5,6 @@ from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any
 
-import numba
 from nipype import IdentityInterface, Node, Workflow
 from nipype import logging as nipype_logging
 
@@ -37,7 +36,7 @@ def init_subject_wf(
         The steps to include. Leave out ``"change"`` for a subject with one scan, and add ``"regions"`` for the
         parcellation and thickness.
     n_threads : int
-        The CPUs that each node asks the plugin for.
+        The CPUs that each node asks the plugin for. A step keeps only one busy.
     name : str
         The workflow's name.
 
@@ -71,16 +70,13 @@ def init_subject_wf(
     return workflow
 
 
-def run_subject(
-    results: SubjectResults, started: Mapping[str, StepResult], config: Config, n_threads: int, then: Callable
-) -> None:
+def run_subject(results: SubjectResults, started: Mapping[str, StepResult], config: Config, then: Callable) -> None:
     """Run the ``started`` steps, and put each into the study as it ends. ``then`` gets the finished results.
 
     The store stands in for Nipype's cache, which would keep every file twice and not survive a move.
     """
-    numba.set_num_threads(min(n_threads, numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
     nipype_logging.getLogger("nipype.workflow").setLevel("CRITICAL")
-    workflow = init_subject_wf(config=config, steps=started, n_threads=n_threads)
+    workflow = init_subject_wf(config=config, steps=started)
     workflow.base_dir = tempfile.gettempdir()
     quiet = {"crashfile_format": "txt", "create_report": False, "remove_unnecessary_outputs": False}
     workflow.config["execution"] |= quiet | {"crashdump_dir": workflow.base_dir, "stop_on_first_crash": True}

@@ -1,7 +1,6 @@
 """The arguments and options that several commands take."""
 
 import os
-import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -33,10 +32,7 @@ def _take_cpus(ctx: click.Context, param: click.Parameter, jobs: int | None) -> 
     if ctx.resilient_parsing:
         return 1
     os.environ.update(ONE_THREAD)
-    cpus = usable_cpus() if jobs != 1 else 1
-    if "numba" not in sys.modules:
-        os.environ["NUMBA_NUM_THREADS"] = str(min(jobs or cpus, cpus))
-    return jobs or cpus
+    return jobs or usable_cpus()
 
 
 def _parse_shard(ctx: click.Context, param: click.Parameter, text: str | None) -> tuple[int, int] | None:
