@@ -20,26 +20,13 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from adpipe.errors import AdpipeError, ScanError
+from adpipe.errors import AdpipeError, ScanError, describe
 from adpipe.workflows import startup
 
 log = logging.getLogger(__name__)
 
 _OUTPUT = "output.txt"
 _MAX_SOCKET_FOLDER_BYTES = 70  # A socket's path holds 103 bytes on macOS and 107 on Linux; multiprocessing adds 32.
-
-
-def describe(error: BaseException) -> str:
-    """Word an error as one line that a user can act on."""
-    if isinstance(error, AdpipeError):
-        text = str(error)
-    elif isinstance(error, MemoryError):
-        text = "Memory ran out. Run again with fewer --jobs, or with more memory."
-    elif isinstance(error, OSError):
-        text = f"The system refused a file operation ({error}). Check free space and permissions, then run again."
-    else:
-        text = f"An unexpected error ({type(error).__name__}: {str(error)[:500]}). The log file has the details."
-    return " ".join(text.split())
 
 
 def _end_with_parent(scratch: Path) -> None:

@@ -11,13 +11,13 @@ from typing import Any
 
 from adpipe.config import Config
 from adpipe.config.loading import differences
-from adpipe.errors import ScanError
+from adpipe.errors import ScanError, describe
 from adpipe.parallel import parallel_map
 from adpipe.study.digests import digest
 from adpipe.study.layout import StudyFolder
 from adpipe.study.locks import subject_lock
 from adpipe.workflows.inventory import Inventory
-from adpipe.workflows.isolation import Isolator, describe
+from adpipe.workflows.isolation import Isolator
 from adpipe.workflows.plan import Job
 from adpipe.workflows.resources import subjects_at_once
 from adpipe.workflows.results import SubjectResults

@@ -8,18 +8,10 @@ from typing import Any
 import click
 
 from adpipe.api.logs import to_terminal
-from adpipe.errors import AdpipeError
+from adpipe.errors import AdpipeError, describe
 from adpipe.workflows.startup import claim_process
 
 log = logging.getLogger(__name__)
-
-
-def _explain(error: Exception) -> str:
-    if isinstance(error, AdpipeError):
-        return str(error)
-    from adpipe.workflows.isolation import describe
-
-    return describe(error)
 
 
 class Adpipe(click.Group):
@@ -44,7 +36,7 @@ class Adpipe(click.Group):
             log.error("Interrupted. The same command will carry on from here.")
             ctx.exit(130)
         except Exception as error:
-            log.error("%s", _explain(error))
+            log.error("%s", error if isinstance(error, AdpipeError) else describe(error))
             ctx.exit(2)
         finally:
             signal.signal(signal.SIGTERM, previous)

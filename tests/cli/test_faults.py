@@ -50,3 +50,19 @@ def test_a_stopped_command_leaves_no_process_and_no_scratch(inputs, study, stand
     while [process for process in alive if process.is_running() and process.status() != psutil.STATUS_ZOMBIE]:
         time.sleep(0.1)
     assert not list(temporary.glob("adpipe-*"))
+
+
+def test_too_little_memory_to_import_the_libraries_gets_a_message(tmp_path):
+    script = """
+import errno, sys
+from adpipe.cli import main
+
+def refuse(event, arguments):
+    if event == "import" and arguments[0].startswith(("numpy", "multiprocessing")):
+        raise OSError(errno.ENOMEM, "Cannot allocate memory")
+
+sys.addaudithook(refuse)
+main(["preprocess", "manifest.csv", "study", "--jobs", "1"])
+"""
+    run = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
+    assert run.returncode == 2 and run.stderr.startswith("Error: Memory ran out.")
