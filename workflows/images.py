@@ -1,17 +1,21 @@
 """Writing a step's images small, and reading them back, both quickly."""
 
 import io
-from collections.abc import Mapping
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from gzip import BadGzipFile
 from pathlib import Path
 from typing import Any
 
 import nibabel as nib
 import numpy as np
-from isal import igzip
+from isal import igzip, isal_zlib
+from nibabel.filebasedimages import ImageFileError
 
 from adpipe.errors import ScanError
 from adpipe.geometry.displacement import Displacement
-from adpipe.geometry.files import save_displacement, save_volume
+from adpipe.geometry.files import load_displacement, save_displacement, save_volume
 from adpipe.geometry.volume import Grid, Volume
 
 
@@ -41,6 +45,22 @@ def write_arrays(arrays: Mapping[str, Any], path: Path) -> None:
     path.write_bytes(igzip.compress(plain.getvalue(), 1, mtime=0) if path.suffix == ".gz" else plain.getvalue())
 
 
+@contextmanager
+def _made_by_a_step(path: Path) -> Iterator[None]:
+    """Name a file that cannot be unpacked. The store checks only its size, so no rerun would replace it."""
+    try:
+        yield
+    except (BadGzipFile, EOFError, ImageFileError, isal_zlib.error, zlib.error) as error:  # type: ignore[misc]
+        raise ScanError(f"{path} is damaged ({error}). Delete it and run again, which makes it anew.") from error
+
+
 def read_arrays(path: Path) -> dict[str, np.ndarray]:
-    """Read .npz.gz."""
-    return dict(np.load(io.BytesIO(igzip.decompress(path.read_bytes()))))
+    """Read a step's .npz.gz. Raises `ScanError` if it is damaged."""
+    with _made_by_a_step(path):
+        return dict(np.load(io.BytesIO(igzip.decompress(path.read_bytes()))))
+
+
+def read_transform(path: Path) -> Displacement:
+    """Read a step's displacement field. Raises `ScanError` if it is damaged."""
+    with _made_by_a_step(path):
+        return load_displacement(path)

@@ -5,9 +5,9 @@ from statistics import fmean
 
 from adpipe.atlases.regions import CORTEX, SIGNATURE, volume_columns
 from adpipe.config import Config
-from adpipe.geometry.files import load_displacement, load_volume
+from adpipe.geometry.files import load_volume
 from adpipe.imaging import regions
-from adpipe.workflows.images import read_image
+from adpipe.workflows.images import read_image, read_transform
 from adpipe.workflows.step import Findings
 
 _MEANS = {"thickness_mm": CORTEX, "signature_thickness_mm": SIGNATURE}
@@ -21,7 +21,7 @@ def measure_regions(
         read_image(gm),
         read_image(wm),
         read_image(structures),
-        load_displacement(scan_to_template),
+        read_transform(scan_to_template),
         load_volume(own_labels) if own_labels else None,
     )
     measures, volumes_ml = volume_columns(found.volumes_ml)

@@ -9,12 +9,12 @@ from adpipe.config import Config
 from adpipe.datasets.dicom import as_image_file
 from adpipe.datasets.duplicates import fingerprint
 from adpipe.errors import PairError, ScanError
-from adpipe.geometry.files import load_displacement, load_volume
+from adpipe.geometry.files import load_volume
 from adpipe.geometry.volume import Volume
 from adpipe.imaging import anatomy, change
 from adpipe.imaging.survey import Survey
 from adpipe.study.digests import digest, file_signature
-from adpipe.workflows.images import read_arrays
+from adpipe.workflows.images import read_arrays, read_transform
 from adpipe.workflows.step import Findings
 from adpipe.workflows.steps import CHANGE, SEGMENTATION
 from adpipe.workflows.supplied import voxel_mm
@@ -84,7 +84,7 @@ def measure_change(
             followup,
             masks=(first_mask, second_mask),
             structures=load_volume(structures),
-            template_to_scan=load_displacement(template_to_scan),
+            template_to_scan=read_transform(template_to_scan),
             survey=Survey.from_arrays(read_arrays(survey)) if survey else None,
             interval_years=years[1] - years[0],
             config=config.longitudinal,

@@ -7,12 +7,12 @@ from adpipe.atlases.regions import REGIONS, volume_columns
 from adpipe.config import Config
 from adpipe.datasets.series import length
 from adpipe.errors import ScanError
-from adpipe.geometry.files import load_displacement, load_volume
+from adpipe.geometry.files import load_volume
 from adpipe.geometry.volume import Volume
 from adpipe.imaging import anatomy, comparison, regions, trajectory, visits
 from adpipe.imaging.mismatch import MismatchError
 from adpipe.imaging.survey import Survey
-from adpipe.workflows.images import read_arrays
+from adpipe.workflows.images import read_arrays, read_transform
 from adpipe.workflows.scans import ScanFiles, load_scan, take_last_pair
 from adpipe.workflows.step import Findings, SeriesFindings, VisitFindings
 
@@ -123,7 +123,7 @@ def measure_series(
     """Measure all of a person's visits in one common space. A bad visit is left out with its reason."""
     labels = (load_volume(path) for path in (structures, parcellation))
     outlines, parcels = (each.with_data(each.data.astype("i2")) for each in labels)
-    baseline = trajectory.Anchor(outlines, parcels, load_displacement(template_to_scan), load_volume(gm_modulated))
+    baseline = trajectory.Anchor(outlines, parcels, read_transform(template_to_scan), load_volume(gm_modulated))
     person = _Person(config, list(zip(t1w, mask, orientation, strict=True)))
     person.anchors[0], person.surveys[0] = baseline, Survey.from_arrays(read_arrays(survey))
     person.reuse_pair(structures)

@@ -77,6 +77,19 @@ def test_a_followup_added_later_gives_the_numbers_of_one_run(rerun, adpipe, inpu
     assert results(study) == results(StudyFolder(tmp_path / "at once"))
 
 
+@pytest.mark.parametrize("name", ["*_desc-survey_fit.npz.gz", "*_from-T1w_*_xfm.nii.gz"])
+def test_a_damaged_file_of_the_baseline_is_named_and_made_anew_once_deleted(rerun, inputs, study, name):
+    inputs.scan("A")
+    rerun()
+    (path,) = study.root.glob(f"sub-A/anat/{name}")
+    path.write_bytes(path.read_bytes()[:-200] + bytes(200))
+    inputs.scan("A", days=365)
+    rerun(status=1)
+    assert f"{path.name} is damaged" in table(study).reason["A"] and "Delete it" in table(study).reason["A"]
+    path.unlink()
+    assert rerun() == {"A anatomy", "A change"}
+
+
 def test_a_study_and_its_inputs_can_be_moved(rerun, adpipe, inputs, study, tmp_path):
     inputs.scan("A")
     rerun()
