@@ -21,6 +21,7 @@ from adpipe.config.shape import MIN_GROUP
 from adpipe.config.stats import REGIONS
 from adpipe.datasets.tasks import Task, family_column, resolve_tasks, task_groups
 from adpipe.errors import InputError
+from adpipe.study.dataset import ignore_in_bids
 from adpipe.study.digests import digest
 from adpipe.study.store import Draft, Freshness, Result
 from adpipe.workflows.inventory import Inventory
@@ -137,6 +138,7 @@ class Analysis:
         """Replace a task's result whole; see `Store.replacing`."""
         extendable = tuple(inventory.study.task_dir(task.name) / name for name in self.extendable)
         record = self.new_record(inventory, task, config)
+        ignore_in_bids(inventory.study, task.name)
         return inventory.store.replacing(self.record_name(task.name), record, extendable=extendable)
 
     def command(self, result: TaskResult, study: Path = Path()) -> str:

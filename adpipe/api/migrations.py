@@ -24,9 +24,9 @@ from adpipe.config.analysis import sources_of
 from adpipe.config.loading import as_overrides, differences, load_config
 from adpipe.datasets.records import Subject, file_label
 from adpipe.datasets.tasks import Task, task_groups
-from adpipe.study.dataset import BIDS_IGNORE, describe_study, format_version, require_study
+from adpipe.study.dataset import describe_study, format_version, ignore_in_bids, require_study
 from adpipe.study.digests import digest, file_digest
-from adpipe.study.files import read_json, read_table, write_table, write_text
+from adpipe.study.files import read_json, read_table, write_table
 from adpipe.study.layout import StudyFolder
 from adpipe.study.locks import whole_study
 from adpipe.study.store import Result, Store
@@ -270,9 +270,7 @@ def migrate(study: StudyFolder) -> None:
             return
         if (study.state_dir / "plan.json").exists():
             _convert(study, write=True)
-        ignored = study.root / ".bidsignore"
-        added = [name for name in BIDS_IGNORE if name not in ignored.read_text("utf-8").splitlines()]
-        write_text(ignored.read_text("utf-8") + "".join(f"{name}\n" for name in added), ignored)
+        ignore_in_bids(study)
         describe_study(study, study.simulated)
         for name in _OLD_RECORDS:
             shutil.rmtree(study.state_dir / name, ignore_errors=True)

@@ -13,11 +13,12 @@ _VERSION_FIELD = "AdpipeFormatVersion"
 _OUR_FILES = ["config.yaml", "subjects.tsv", "regional_volumes.tsv", "excluded.tsv", "report.html"]
 _OUR_FILES += ["predictions.tsv", "drivers.tsv", "prediction.json", "visits.tsv", "rates.tsv"]
 _OUR_FILES += ["regional_thickness.tsv", "centiles.tsv", "norms.json"]
+_OUR_FILES += ["metrics.tsv", "confusion.tsv", "roc.tsv", "calibration.tsv"]
 _OUR_NAMES = [*_OUR_FILES, "dataset_description.json", "sub-*", "*-vs-*", "report"]
 
 # What BIDS has no name for yet.
-BIDS_IGNORE = [*_OUR_FILES, "logs", "report", "*-vs-*", "*_xfm.*", "*_density.*", "*_change.*", "*.surf.gii"]
-BIDS_IGNORE += ["*_fits.npz", "*_fit.npz.gz", "*_series.*", "*_thickness.*", "atlases"]
+_BIDS_IGNORE = [*_OUR_FILES, "logs", "report", "*-vs-*", "*_xfm.*", "*_density.*", "*_change.*", "*.surf.gii"]
+_BIDS_IGNORE += ["*_fits.npz", "*_fit.npz.gz", "*_series.*", "*_thickness.*", "atlases"]
 
 _README = """\
 Made by adpipe, for research use only. Open report.html first. subjects.tsv has one row for each subject, sub-*/ holds
@@ -94,11 +95,20 @@ def holds_simulated_scans(folder: Path) -> bool:
     )
 
 
+def ignore_in_bids(study: StudyFolder, *folders: str) -> None:
+    """Have .bidsignore list adpipe's own files and some ``folders``, besides what the user has put there."""
+    path = study.root / ".bidsignore"
+    lines = path.read_text("utf-8").splitlines() if path.exists() else []
+    wanted = [*_BIDS_IGNORE, *(f"/{name}" for name in folders if "-vs-" not in name)]
+    if missing := [line for line in wanted if line not in lines]:
+        write_text("\n".join([*lines, *missing, ""]), path)
+
+
 def create_study(study: StudyFolder) -> None:
     """Make the folder a study, if it is not one already."""
     require_study_or_room(study)
     if not study.description_file.exists():
         describe_study(study, simulated=False)
-    for name, text in {".bidsignore": "\n".join([*BIDS_IGNORE, ""]), "README": _README}.items():
-        if not (study.root / name).exists():
-            write_text(text, study.root / name)
+    ignore_in_bids(study)
+    if not (study.root / "README").exists():
+        write_text(_README, study.root / "README")

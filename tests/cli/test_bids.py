@@ -11,10 +11,14 @@ from bids import BIDSLayout
 from nilearn.image import load_img
 
 from adpipe import Study
+from adpipe.analyses import predictions
 from adpipe.atlases.template import MAP_GRID, load_head
+from adpipe.errors import InputError
 from adpipe.geometry.files import save_volume
 from adpipe.geometry.sampling import resample
+from adpipe.study.dataset import create_study
 from adpipe.study.files import read_table
+from adpipe.study.layout import StudyFolder
 
 
 def validator_errors(study):
@@ -49,6 +53,8 @@ def test_a_real_head_becomes_a_derivative(adpipe, study, tmp_path):
 
 def test_the_validator_accepts_every_kind_of_file(adpipe, inputs, study, standins, quick):
     inputs.maps(12)
+    for score, row in enumerate(inputs.rows):
+        row["score"] = score
     inputs.labels()
     inputs.scan("A")
     inputs.scan("A", days=365)
@@ -56,6 +62,16 @@ def test_the_validator_accepts_every_kind_of_file(adpipe, inputs, study, standin
     adpipe("exclude", study.root, "A")
     adpipe(inputs.manifest, study.root, "group", "--jobs", 1, *quick)
     assert Study(study.root).tasks() == ["AD-vs-CN"]
+    adpipe("extract-patches", study.root, "--task", "score", "--jobs", 1, *quick)
     assert validator_errors(study) == []
     (study.root / "stray.nii.gz").write_text("not BIDS")
     assert validator_errors(study)
+
+
+@pytest.mark.parametrize("name", predictions.TABLES)
+def test_the_tables_of_predict_are_hidden_from_the_validator_and_replace_nobodys_own(study, tmp_path, name):
+    create_study(study)
+    assert name in (study.root / ".bidsignore").read_text().splitlines()
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(InputError, match=f"holds {name}, which adpipe could overwrite"):
+        create_study(StudyFolder(tmp_path))
