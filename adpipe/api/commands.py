@@ -26,7 +26,7 @@ from adpipe.datasets.tasks import resolve_tasks
 from adpipe.errors import InputError
 from adpipe.study.dataset import require_apart, require_study
 from adpipe.study.files import write_table
-from adpipe.study.layout import StudyFolder
+from adpipe.study.layout import NO_REASON, StudyFolder
 from adpipe.workflows.inventory import exclusions
 from adpipe.workflows.plan import Plan
 from adpipe.workflows.resources import usable_cpus
@@ -304,14 +304,14 @@ def predict(
 
 
 @_documented
-def exclude(study: Place, subjects: Names, *, reason: str = "Excluded by the user.", undo: bool = False) -> Study:
+def exclude(study: Place, subjects: Names, *, reason: str = "", undo: bool = False) -> Study:
     """Leave subjects out of later analyses. Their files are kept."""
     require_study(folder := StudyFolder(Path(study)))
     with working_on(folder, "exclude", 1):
         chosen = choose_subjects(Plan.read(folder).subjects, listed(subjects)) if len(subjects) else []
         reasons = {subject: why for subject, why in exclusions(folder).items() if subject not in chosen}
         if not undo:
-            reasons |= dict.fromkeys(chosen, reason)
+            reasons |= dict.fromkeys(chosen, reason or NO_REASON)
         write_table(pd.DataFrame(sorted(reasons.items()), columns=["subject", "reason"]), folder.excluded_file)
         summarise(write_tables(folder))
     return Study(study)

@@ -195,7 +195,7 @@ def predict(prevalence: str | None, **arguments: Any) -> int:
 @click.command()
 @options.study
 @click.argument("subjects", metavar="ID...", nargs=-1, required=True)
-@click.option("--reason", default="Excluded by the user.", help="Shown in subjects.tsv and the report.")
+@click.option("--reason", default="", help="Shown in subjects.tsv and the report.")
 @click.option("--undo", is_flag=True, help="Take the subjects back in.")
 def exclude(**arguments: Any) -> int:
     """Leave subjects out of later analyses. Their files are kept.

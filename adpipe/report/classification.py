@@ -99,6 +99,12 @@ def _agreed(regions: list[Row]) -> list[Row]:
     return sorted(agreed, key=lambda row: row["region"].endswith("cerebral white matter"))
 
 
+def _beats_chance(metrics: list[Row], summary: Classification) -> bool:
+    """Tell whether nested validation showed the headline to beat chance. The published protocol does so on noise."""
+    groups, nested = summary.task.groups, where(metrics, summary.headline | {"protocol": "nested"})
+    return any(row["balanced_accuracy_low"] > 1 / len(groups) if groups else row["r_low"] > 0 for row in nested)
+
+
 def classification_view(site: Site, folder: Path) -> dict[str, Any]:
     summary, metrics = Classification.read(folder), read_rows(folder / "metrics.tsv")
     [headline] = where(metrics, summary.headline)
@@ -109,7 +115,6 @@ def classification_view(site: Site, folder: Path) -> dict[str, Any]:
     who = words.sample({group: counts[group] for group in task.groups}, len(summary.subjects), task.column)
     regions = where(read_rows(folder / "selection_frequency.tsv"), features=headline["features"])
     named_by_centre = summary.fold_confounds is None  # Both came after version 0.1.0.
-    beats_chance = headline["balanced_accuracy_low"] > 1 / len(task.groups) if task.groups else headline["r_low"] > 0
 
     def optional(name: str) -> list[Row]:
         return read_rows(folder / name) if name in summary.files else []
@@ -119,7 +124,7 @@ def classification_view(site: Site, folder: Path) -> dict[str, Any]:
         "metrics": metrics,
         "best": headline,
         "counts": counts,
-        "beats_chance": beats_chance,
+        "beats_chance": _beats_chance(metrics, summary),
         "named_by_centre": named_by_centre,
         "comparisons": read_rows(folder / "comparisons.tsv"),
         "patches": [patch | {"width_mm": patch["width"] and patch["width"] * VOXEL_MM} for patch in shown],

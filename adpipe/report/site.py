@@ -18,7 +18,7 @@ from adpipe.report import words
 from adpipe.report.figure import StoredFigure
 from adpipe.report.words import Row
 from adpipe.study.files import read_table, write_text
-from adpipe.study.layout import StudyFolder
+from adpipe.study.layout import NO_REASON, StudyFolder
 from adpipe.study.store import Store
 
 log = logging.getLogger(__name__)
@@ -28,7 +28,7 @@ T = TypeVar("T")
 TEMPLATES = Path(__file__).parent / "templates"
 
 _FILTERS = """
-    name region regions features measure covariate removed_in_folds capital listed
+    name region regions features measure covariate removed_in_folds capital listed sizes
     number significant percent probability points p_value where
 """
 _ASSETS = ("report.css", "report.js", "memory.js", "review.js")
@@ -45,6 +45,7 @@ def _templates() -> Environment:
         auto_reload=False,
     )
     environment.filters |= {name: getattr(words, name) for name in _FILTERS.split()}
+    environment.globals["NO_REASON"] = NO_REASON
     return environment
 
 

@@ -1,5 +1,6 @@
 """Plain names for the codes in the tables, and numbers as readers expect them."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -19,6 +20,7 @@ SIMULATED = "Simulated cohort: this says nothing about any disease."
 OPTIMISTIC = "Published protocol: optimistic, since test subjects helped to choose the features."
 CORRECTIONS = {"tfce": "by threshold-free cluster enhancement", "peak": "by peak"}
 
+_NUMBER = re.compile(r"[-+.]?\d")
 _PAIRED = ("hippocampus", "amygdala", "ventricle")
 _NAMES = {
     "knn": "1-NN",
@@ -100,6 +102,11 @@ def measure(code: str, kind: str) -> str:
 
 def covariate(column: str) -> str:
     return _COVARIATES.get(column, column)
+
+
+def sizes(counts: Mapping[str, int], groups: Iterable[str]) -> str:
+    """List the groups' sizes, as in "50 AD and 49 CN". A name such as 0.5 is quoted, lest it run into its size."""
+    return listed(f"{counts[name]} “{name}”" if _NUMBER.match(name) else f"{counts[name]} {name}" for name in groups)
 
 
 def sample(counts: Mapping[str, int], subjects: int = 0, outcome: str = "") -> str:

@@ -9,6 +9,9 @@ from tempfile import TemporaryDirectory
 from adpipe.datasets.records import STATE_FOLDER, file_label
 from adpipe.study.files import read_json
 
+NO_REASON = "Excluded by the user."
+"""What excluded.tsv holds for a subject who was excluded without a reason."""
+
 
 class StudyFolder:
     """The paths of a study. ``records_dir`` holds its plan and its store, where these are not the study's own."""

@@ -142,6 +142,16 @@ def test_two_tabs_share_their_verdicts_and_another_study_does_not(page, scanned,
     assert ticked(page) == []
 
 
+def test_a_browser_that_refuses_storage_keeps_the_ticks_and_offers_no_verdict_that_would_be_lost(page, scanned):
+    page.add_init_script('Object.defineProperty(window, "localStorage", { get() { throw new DOMException() } })')
+    assert "lost when you leave" in visit(page, scanned, "quality.html")
+    page.get_by_label("Exclude 3", exact=True).check()
+    page.get_by_role("button", name="Subject").click()
+    assert ticked(page) == ["3"]
+    assert "lost when you leave" in visit(page, scanned, "subjects/sub-3.html")
+    expect(page.get_by_role("button", name="Reject")).to_have_count(0)
+
+
 AS_IN_FIREFOX = """
     CSS.supports = () => true;
     const shared = localStorage, own = JSON.parse(shared.getItem(location.pathname) ?? "{}");
@@ -202,6 +212,14 @@ def test_every_column_can_be_reached_in_a_narrow_window_beside_the_ticks_ids_and
         cell.evaluate("cell => cell.scrollIntoView({ block: 'nearest', inline: 'center' })")
         assert all(each.evaluate(on_top) for each in (cell, *cells[:2], cells[-1], page.locator("#ticked")))
     assert "noise" in cells[-1].inner_text()
+
+
+def test_a_short_window_scrolls_rather_than_squeeze_the_table_or_cover_the_command(page, scanned):
+    page.set_viewport_size({"width": 900, "height": 500})
+    assert "lost when you leave" not in visit(page, scanned, "quality.html")
+    page.get_by_text("What the measures mean").click()
+    frame, command, footer = (page.locator(each).bounding_box() for each in (".frame", "#exclude", "footer"))
+    assert frame["height"] >= 250 and command["y"] + command["height"] <= footer["y"]
 
 
 def test_outlines_can_be_hidden_and_a_picture_enlarged(page, scanned):
@@ -266,9 +284,10 @@ def test_the_methods_of_a_small_study_say_what_the_folds_did(page, small):
 
 def test_the_methods_have_one_set_of_counts_after_an_exclusion(page, small, copy, adpipe, monkeypatch):
     study = copy(small)
-    adpipe("exclude", study.root, "s00", "s02", "--reason", "moved")
+    adpipe("exclude", study.root, "s00", "--reason", "moved")
+    adpipe("exclude", study.root, "s02")
     methods = visit(page, study, "methods.html")
-    assert "The study has 17 subjects. We excluded 2: s00 and s02 (moved). That left 15" in methods
+    assert "The study has 17 subjects. We excluded 2: s00 (moved); s02. That left 15" in methods
     assert "of 15 subjects" in methods and "Out of date" in methods and "9 AD" not in methods
     assert "Out of date" in visit(page, study, "results/AD-vs-CN_classification.html")
     monkeypatch.chdir(study.root)

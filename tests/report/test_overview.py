@@ -14,6 +14,7 @@ from adpipe.config.loading import differences, load_config
 from adpipe.datasets.tasks import Task
 from adpipe.report import overview, subject_pictures
 from adpipe.report.overview import write_report
+from adpipe.report.words import sizes
 from adpipe.study.dataset import mark_simulated
 from adpipe.study.files import read_json, read_table, write_json, write_table
 from adpipe.workflows.inventory import Inventory
@@ -65,6 +66,24 @@ def test_a_published_headline_is_called_optimistic_in_words_and_in_its_figures(a
     assert "optimistic" in text(study.report_file).partition("Sensitivity")[0]
     for name in ("accuracy", "roc"):
         assert "optimistic" in (study.report_dir / "figures" / f"{task_dir(study).name}_{name}.svg").read_text("utf-8")
+
+
+@pytest.mark.parametrize("has_nested", [True, False])
+def test_an_optimistic_score_vouches_for_no_region(analysed, copy, text, has_nested):
+    study = copy(analysed)
+    summary, path = read_json(task_dir(study) / "classification.json"), task_dir(study) / "metrics.tsv"
+    summary["headline"]["protocol"] = "published"
+    write_json(summary, task_dir(study) / "classification.json")
+    metrics = read_table(path)
+    is_nested = metrics["protocol"] == "nested"
+    metrics["balanced_accuracy_low"] = is_nested.map({True: 0.4, False: 0.9})
+    write_table(metrics[~is_nested | has_nested], path)
+    write_report(Inventory(study))
+    assert "folds agree" not in text(study.report_file) and "may be noise" in text(result_page(study, "classification"))
+
+
+def test_groups_that_are_named_by_numbers_stand_apart_from_their_sizes():
+    assert sizes({"CN": 23, "1": 10, "0.5": 15}, ["1", "0.5", "CN"]) == "10 “1”, 15 “0.5” and 23 CN"
 
 
 def test_an_interval_that_holds_chance_claims_nothing(analysed, copy, text):

@@ -6,8 +6,20 @@
 // a hidden frame, sends it every change, and copies back all that it has.
 
 const PREFIX = `${new URL("..", document.currentScript.src)} `;
-const recall = (name) => JSON.parse(localStorage.getItem(PREFIX + name));
-const store = (entries) => entries.forEach(([key, text]) => key.startsWith(PREFIX) && localStorage.setItem(key, text));
+
+// A browser that is set to block site data throws at the very mention of its storage. The page then keeps its own.
+function openStorage() {
+  try {
+    return localStorage;
+  } catch {
+    const kept = new Map();
+    return { isFleeting: true, getItem: (key) => kept.get(key) ?? null, setItem: (key, text) => kept.set(key, text) };
+  }
+}
+
+const storage = openStorage();
+const recall = (name) => JSON.parse(storage.getItem(PREFIX + name));
+const store = (entries) => entries.forEach(([key, text]) => key.startsWith(PREFIX) && storage.setItem(key, text));
 let send = async () => {};
 
 // The promise is kept once it is safe to leave the page.
@@ -21,9 +33,9 @@ if (location.pathname.endsWith("/memory.html")) {
   addEventListener("message", ({ source, data, ports }) => {
     if (source !== parent) return;
     store(data);
-    ports[0].postMessage(Object.entries(localStorage).filter(([key]) => key.startsWith(PREFIX)));
+    ports[0].postMessage(Object.entries(storage).filter(([key]) => key.startsWith(PREFIX)));
   });
-} else if (CSS.supports("-moz-appearance", "none")) {
+} else if (!storage.isFleeting && CSS.supports("-moz-appearance", "none")) {
   const frame = Object.assign(document.createElement("iframe"), { src: new URL("memory.html", document.currentScript.src), hidden: true });
   const loaded = new Promise((done) => frame.addEventListener("load", done));
   document.body.append(frame);

@@ -105,5 +105,9 @@ function setUpSubject(bar) {
   addEventListener("pageshow", () => keep("last", bar.dataset.label));
 }
 
+if (storage.isFleeting) {
+  document.getElementById("no-storage").hidden = false;
+  for (const button of document.querySelectorAll("#review [value]")) button.remove();
+}
 for (const table of document.querySelectorAll("#quality")) setUpTable(table);
 for (const bar of document.querySelectorAll("#review")) setUpSubject(bar);
