@@ -85,7 +85,7 @@ def false_findings(values, neighbourhood, cohorts, variance_ratio=1.0):
         cohort = centred * np.where(ill, np.sqrt(variance_ratio), 1)[:, None] + np.outer(0.5 * sites - age, spread)
         outcome = Outcome("group", pd.Series(np.where(ill, "ill", "well")), ("ill", "well"))
         design, count = build_design(outcome, pd.DataFrame({"age": age, "site": sites})), 100 if neighbourhood else 4000
-        flip = bool(design.uneven_groups(cohort, np.arange(cohort.shape[1])))
+        flip = bool(design.uneven(cohort, np.arange(cohort.shape[1])))
         p = permutation_test(design.model(), cohort, None, neighbourhood, permutations=count, seed=seed, flip=flip)
         found.append([p.peak.min(), (p.tfce if neighbourhood else false_discovery_control(p.uncorrected)).min()])
     peak, other = 100 * np.mean(np.less(found, 0.05), axis=0)

@@ -43,7 +43,7 @@ def scores(model, classifier, inventory, subjects):
     for subject in subjects:
         results = inventory.usable.get(subject)
         if results and all(results.feature_file(source) for source in sources):
-            X, sums = read_person(model, classifier, results, table.loc[[subject]], config)
+            X, sums, _ = read_person(model, classifier, results, table.loc[[subject]], config)
             known = model.training.references
             unlike = any(known[name].distance(sums[name]) > known[name].far for name in sums)
             score = classifier.probabilities(classifier.completed(X))[0, 0]

@@ -199,7 +199,7 @@ _POOL_SETTINGS = ("features.sets", "features.maps", "features.patches", "feature
 PATCHES = Analysis(
     "extract-patches",
     "adpipe.analyses.patches",
-    version=3,
+    version=4,
     settings=("seed", *_POOL_SETTINGS, "validation.folds", "validation.repeats", "shape.matching", "shape.structures"),
     features=_classified,
     min_group=lambda config: config.validation.min_group,
@@ -208,7 +208,7 @@ PATCHES = Analysis(
 CLASSIFY = Analysis(
     "classify",
     "adpipe.analyses.classify",
-    version=3,
+    version=4,
     settings=("seed", "features", "classify", "validation", *MODEL_SETTINGS),
     features=_classified,
     builds_on=(PATCHES,),
@@ -218,7 +218,7 @@ CLASSIFY = Analysis(
 COMPARE_SHAPES = Analysis(
     "shape",
     "adpipe.analyses.shape",
-    version=2,
+    version=3,
     settings=("seed", "shape", "features.confounds", "validation.protocol"),
     features=lambda config: ["shape"],
     min_group=lambda config: MIN_GROUP,
@@ -238,7 +238,7 @@ def _tables_tested(inventory: Inventory, config: Config) -> object:
 STATISTICS = Analysis(
     "stats",
     "adpipe.analyses.statistics",
-    version=2,
+    version=3,
     settings=("seed", "stats", "features.maps", "features.confounds", "shape.matching", "shape.structures"),
     features=lambda config: [feature for feature in FEATURES if config.stats.asks_for(feature)],
     min_group=lambda config: 2,  # The fewest with a spread. The design says whether they suffice.
@@ -255,7 +255,7 @@ def _series_measured(inventory: Inventory, config: Config) -> object:
 TRAJECTORIES = Analysis(
     "trajectories",
     "adpipe.analyses.trajectories",
-    version=1,
+    version=2,
     settings=("trial", "features.confounds"),
     features=lambda config: [],
     min_group=lambda config: 3,  # With two people, a group's spread of rates has one degree of freedom.

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from adpipe.errors import ScanError
+from adpipe.features.maps import ODD_SCALE
 from adpipe.features.model import FinalClassifier
 from adpipe.features.model_file import Model, subject_digest
 
@@ -39,15 +40,32 @@ class Cautions:
 
 def require_within_range(model: Model, classifier: FinalClassifier, person: pd.Series) -> None:
     """Refuse a person whose age, or another covariate that is removed, lies far outside the training set's."""
-    removed = {name for part in classifier.inputs for name in part.adjustment.design.names} - set(_MEASURED)
+    codes = {each.name: each.codes for part in classifier.inputs for each in part.adjustment.design.covariates}
+    removed = codes.keys() - set(_MEASURED)
     for name, (low, high) in model.training.ranges.items():
         value = pd.to_numeric(person.get(name, np.nan), errors="coerce")
         margin = _AGE_MARGIN_YEARS if name == "age" else _MARGIN_RANGES * (high - low)
-        if name in removed | {"age"} and (value < low - margin or value > high + margin):
+        if (
+            name in removed | {"age"}
+            and value not in codes.get(name, ())
+            and (value < low - margin or value > high + margin)
+        ):
             raise ScanError(
                 f"{name} is {value:g}, far outside the {low:g} to {high:g} of the model's training set, so no score "
                 f"would hold. Correct the {name} if it is mistyped, or use a model trained on such people."
             )
+
+
+def require_same_units(model: Model, sums: Mapping[str, np.ndarray]) -> None:
+    """Refuse a grey-matter map whose regional ``sums`` show it to be in other units than the training set's."""
+    if "gm" not in sums:
+        return
+    totals = model.training.references["gm"].points @ model.training.references["gm"].spread
+    if totals.min() > 0 and not 1 / ODD_SCALE <= sums["gm"].sum() / np.median(totals) <= ODD_SCALE:
+        raise ScanError(
+            f"The gm map is over {ODD_SCALE} times as bright or as dark as those of the model's training set, so no "
+            "score would hold. Give it in their units, and of the same part of the brain."
+        )
 
 
 def cautions_for(

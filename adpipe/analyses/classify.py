@@ -6,7 +6,6 @@ from adpipe.analyses import patches, protocols
 from adpipe.analyses.analysis import PATCHES
 from adpipe.analyses.compatibility import model_settings, training_versions
 from adpipe.analyses.feature_tables import feature_tables, frequency_map
-from adpipe.analyses.measurements import measurements
 from adpipe.analyses.patch_folds import headline_classifier
 from adpipe.analyses.regions import hippocampus_columns, regional_rows
 from adpipe.analyses.results import COVARIATES, Classification, FoldConfounds, Removed
@@ -17,11 +16,9 @@ from adpipe.config.analysis import fullest
 from adpipe.datasets.records import some
 from adpipe.datasets.tasks import Task
 from adpipe.errors import InputError
-from adpipe.features.maps import ODD_SCALE, has_odd_scale
 from adpipe.features.model import fit_classifier
 from adpipe.features.model_file import Model, describe_training, save_model
 from adpipe.features.selection import select
-from adpipe.features.sets import Measurements
 from adpipe.geometry.files import save_volume
 from adpipe.learning.classifiers import RIVALS
 from adpipe.learning.metric_base import MAX_PAIRWISE_SAMPLES
@@ -54,22 +51,9 @@ def _as_run(sample: Sample) -> Config:
     return config.model_copy(update={"features": features, "classify": classify})
 
 
-def _scale_warnings(data: Measurements) -> list[str]:
-    """Warn of a map stored as 0 to 255 among maps of 0 to 1, which swamps every t-test."""
-    if "gm" not in data.regions or (totals := data.regions["gm"].sum(axis=1)).min() < 0:  # Signed maps have no scale.
-        return []
-    odd = data.covariates.index[has_odd_scale(totals)]
-    if odd.empty:
-        return []
-    return [
-        f"The gm map of {some(odd)} is over {ODD_SCALE} times as bright or as dark as most, which can spoil the whole "
-        "result. Give all maps in the same units, or use `adpipe exclude`."
-    ]
-
-
 def compute(sample: Sample, draft: Draft, jobs: int) -> None:
     inventory, task, folder, config = sample.inventory, sample.task, sample.folder, _as_run(sample)
-    with measurements(sample, jobs=jobs) as data:
+    with patches.comparable_measurements(sample, jobs=jobs) as data:
         if not PATCHES.confirm(inventory, task, sample.config):
             with PATCHES.replacing(inventory, task, sample.config) as pools_draft:
                 patches.write_pools(sample, data, pools_draft, jobs)
@@ -101,8 +85,9 @@ def compute(sample: Sample, draft: Draft, jobs: int) -> None:
     )
     save_model(model, draft(folder / MODEL_FILE))
 
-    warnings = sample.warnings + _scale_warnings(data)
-    warnings += sample.confound_warnings([fold.fitted.left_in for fold in nested.folds], config.validation.folds)
+    warnings = sample.warnings + sample.confound_warnings(
+        [fold.fitted.left_in for fold in nested.folds], config.validation.folds
+    )
     if not any(features == COVARIATES for features, _ in nested.results):
         warnings.append("No covariate is given, so confounding could not be checked. Add age, sex and site.")
     if protocols.PUBLISHED in reported:

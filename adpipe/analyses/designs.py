@@ -33,14 +33,11 @@ class Modelled(Sample):
 
     design: Design
     uneven: list[str] = field(default_factory=list)
-    """The groups whose spread made the latest `test` flip signs."""
-    repeats: dict[str, str] = field(default_factory=dict)
-    """Why each subject whose map is probably an earlier subject's cannot be tested."""
+    """The groups and columns whose spread made the latest `test` flip signs."""
 
     def link_same_people(self, rows: np.ndarray) -> None:
-        """Note the later of each pair whose maps show them to be one person: a test has no folds to share."""
-        pairs = (sorted(self.target.subjects[row] for row in pair) for pair in self.alike_pairs(rows))
-        self.repeats = {later: f"is probably the same person as {first}" for first, later in pairs}
+        """Only note the pairs whose maps show them to be one person: a test has no folds to share."""
+        self.same_people = self.alike_pairs(rows)
 
     def fitted(self) -> FittedDesign:
         """Describe the design, as the latest `test` used it."""
@@ -62,7 +59,7 @@ class Modelled(Sample):
         self, values: np.ndarray, places: np.ndarray, neighbourhood: Neighbourhood | None = None, **options: Any
     ) -> Iterator[tuple[str, Estimates, PValues]]:
         """Yield the name, the fit and the p values of each test. ``options`` are those of `permutation_test`."""
-        self.uneven, least = self.design.uneven_groups(values, places), self.design.smallest_p
+        self.uneven, least = self.design.uneven(values, places), self.design.smallest_p
         options |= {"seed": self.config.seed, "flip": bool(self.uneven)}
         for test in self.design.tests:
             model = self.design.model(test)
@@ -120,11 +117,12 @@ def plan_model(
     *,
     interaction: str | None,
     analysis: Analysis = STATISTICS,
+    same_people: Sequence[Sequence[str]] = (),
 ) -> Modelled:
     """Choose the subjects and the design for a measure that rests on ``features``, or refuse.
 
     ``missing`` says why a subject lacks the measure. Those without a covariate are left out too, and so are all but
-    one of each family: permutation needs independent subjects.
+    one of each family, and of each pair of ``same_people``: permutation needs independent subjects.
     """
     names, usual = _covariate_names(features, task, config, interaction), covariates_in_use(features, Config())
     optional = {*usual, *config.features.confounds.acquisition, *Config().features.confounds.covariates}
@@ -136,7 +134,10 @@ def plan_model(
             f"No subject of {task.name} has a value of {some(unknown)}, so that cannot be in the design. "
             f"The columns of subjects.tsv: {some(everybody.dropna(axis=1, how='all'), 60)}."
         )
-    target, left_out = choose_target(inventory.table, task, config, min_group=least, missing={**missing, **lacking})
+    complete = set(members) - lacking.keys()
+    repeats = {b: f"is probably the same person as {a}" for a, b in same_people if {a, b} <= complete}
+    missing = {**missing, **lacking, **repeats}
+    target, left_out = choose_target(inventory.table, task, config, min_group=least, missing=missing)
     if target.families is not None:
         first = pd.Series(target.subjects, target.subjects).groupby(target.families).transform("first")
         relatives = {subject: f"is not independent of {kept}" for subject, kept in first.items() if subject != kept}

@@ -1,12 +1,18 @@
 """External validation: a model's predictions against the true outcomes of people who did not train it."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import pandas as pd
 
 from adpipe.analyses.results import AppliedModel
+from adpipe.datasets.duplicates import merge_groups
+from adpipe.datasets.tasks import relatives
+from adpipe.features.familiarity import same_subjects
 from adpipe.learning.scores import OutOfFold, summarise
 from adpipe.learning.target import Target
 from adpipe.learning.validation import Key, confusion_table, roc_table
+from adpipe.workflows.inventory import Inventory
 
 _KEY = ["features", "classifier", "protocol"]
 _PEOPLE_A_BIN, _MOST_BINS = 15, 10  # Fewer people would leave a bin's share known only to a quarter.
@@ -20,6 +26,22 @@ def testable(table: pd.DataFrame, model: AppliedModel) -> pd.DataFrame:
 
 def in_training(table: pd.DataFrame) -> pd.Series:
     return table["in_training"].astype(str) == "True"
+
+
+def with_kin(
+    table: pd.DataFrame, inventory: Inventory, model: AppliedModel, maps: Mapping[str, np.ndarray | None]
+) -> pd.DataFrame:
+    """Give predictions.tsv the column ``kin``, if any of those who can be tested are relatives or one person.
+
+    ``maps`` has each subject's row for `same_subjects`, or None.
+    """
+    people = testable(table, model).set_index("subject")
+    known = {subject: row for subject in people.index if (row := maps[subject]) is not None}
+    smallest = people["diagnosis"].value_counts().min() if model.groups and known else None
+    same = same_subjects(list(known), np.array(list(known.values())), smallest)
+    linked = merge_groups([*relatives(inventory.table.set_index("subject")), *inventory.duplicates, *same])
+    kin = {subject: min(linked[subject]) for subject in people.index if subject in linked}
+    return table.assign(kin=table["subject"].map(kin)) if kin else table
 
 
 def _probabilities(rows: pd.DataFrame, groups: tuple[str, ...]) -> np.ndarray:
@@ -55,7 +77,9 @@ def external_tables(table: pd.DataFrame, model: AppliedModel) -> dict[str, pd.Da
         key: Key = (str(features), "ml-tps" if groups else "ridge", "external")
         cells, target = dict(zip(_KEY, key, strict=True)), Target.of(rows["diagnosis"], groups)
         score = _probabilities(rows, groups) if len(groups) > 2 else rows["score"].to_numpy(float)
-        result = OutOfFold(target.y, (score - 0.5 if len(groups) == 2 else score)[None], [])
+        families = pd.factorize(rows.get("kin", rows["subject"]).fillna(rows["subject"]))[0]
+        score = score - 0.5 if len(groups) == 2 else score
+        result = OutOfFold(target.y, score[None], [], families if families.max() < len(rows) - 1 else None)
         metrics = summarise(result)
         if len(groups) == 2 and model.prevalence:
             metrics |= _predictive_values(metrics, model.prevalence[0])

@@ -89,12 +89,17 @@ def _thinned(rows: Iterable[np.ndarray]) -> np.ndarray:
     return np.array([row[::EVERY_VOXEL].copy() for row in rows])
 
 
+def grey_matter_rows(subjects: Iterable[SubjectResults]) -> np.ndarray | None:
+    """Read enough of each subject's grey matter to tell people apart, if everybody has that map."""
+    if not all(paths := [results.feature_file("gm") for results in subjects]):
+        return None
+    return _thinned(as_row(load_map(path), MapsConfig().smoothing_fwhm_mm) for path in filter(None, paths))
+
+
 def link_by_grey_matter(sample: Sample) -> None:
-    """Keep in one fold those whose grey matter shows them to be one person, if everybody has that map."""
-    subjects = [sample.inventory.subjects[subject] for subject in sample.target.subjects]
-    if all(paths := [results.feature_file("gm") for results in subjects]):
-        rows = (as_row(load_map(path), MapsConfig().smoothing_fwhm_mm) for path in filter(None, paths))
-        sample.link_same_people(_thinned(rows))
+    """Link those of a sample whose grey matter shows them to be one person; see `Sample.link_same_people`."""
+    if (rows := grey_matter_rows(sample.inventory.subjects[subject] for subject in sample.target.subjects)) is not None:
+        sample.link_same_people(rows)
 
 
 @contextmanager

@@ -2,6 +2,8 @@
 
 import logging
 import zipfile
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +15,9 @@ from adpipe.atlases.regions import GREY
 from adpipe.atlases.template import STRUCTURES
 from adpipe.datasets.covariates import site_key
 from adpipe.datasets.duplicates import merge_groups
-from adpipe.datasets.tasks import CONTROL, family_column, members_of
+from adpipe.datasets.missing import coded_cells, without_codes
+from adpipe.datasets.records import by_reason
+from adpipe.datasets.tasks import CONTROL, members_of, relatives
 from adpipe.errors import InputError
 from adpipe.features.arrays import Fitted
 from adpipe.features.norms import COVARIATES, MIN_CONTROLS, Curves, fit_curves
@@ -21,15 +25,18 @@ from adpipe.study.digests import digest
 from adpipe.study.files import atomic, write_table, write_text
 from adpipe.study.store import Freshness, Result
 from adpipe.workflows.inventory import Inventory
+from adpipe.workflows.step import Findings
 
 log = logging.getLogger(__name__)
 
-NAME, VERSION = "norms", 1
+NAME, VERSION = "norms", 2
 FILE = "norms.json"
 """In a study, and as a member of its model files."""
 _MAX_BYTES = 50_000_000  # Norms for a hundred sites take 10 MB.
 _STEPS = ("segmentation", "regions")
 _WHOLE = ["gm_ml", "wm_ml", *(f"{name}_ml" for name in STRUCTURES), "thickness_mm", "signature_thickness_mm"]
+_GIVEN = ["age", "tiv_ml", *_WHOLE]  # The columns of subjects.tsv that are read. Any may come from the input.
+_OTHER_OUTLINES = "Your own labels gave this measure for the person or for most controls, but not for both."
 _IN_SUBJECTS_TABLE = [name for name, label in GREY.items() if label in STRUCTURES.values()]
 
 
@@ -41,6 +48,8 @@ class Norms(Fitted):
     versions: dict[str, int]
     """Of the steps that measured the controls."""
     curves: list[Curves]
+    from_labels: tuple[str, ...] = ()
+    """The measures that the controls' own ``labels`` gave."""
 
 
 class NormsResult(Result):
@@ -50,33 +59,56 @@ class NormsResult(Result):
     """The study's own group, as it was asked for. Empty if the norms came with a model."""
 
 
+def _measure(region: str, unit: str) -> str:
+    return f"{region.replace(' ', '_')}_{unit}"
+
+
 def people_table(inventory: Inventory) -> pd.DataFrame:
     """Gather each usable subject's covariates and measures. A regional one is named like ``left_entorhinal_mm``."""
     table, regional = inventory.table.set_index("subject").loc[list(inventory.usable)], inventory.regional_tables()
-    parts = [table.reindex(columns=["age", "tiv_ml", *_WHOLE])]
+    parts = [table.reindex(columns=_GIVEN).apply(without_codes)]
     for name, unit in (("regional_volumes", "ml"), ("regional_thickness", "mm")):
         values = regional[name].set_index("subject").drop(columns=_IN_SUBJECTS_TABLE, errors="ignore")
-        parts.append(
-            values.reindex(table.index).rename(columns=lambda region, unit=unit: f"{region.replace(' ', '_')}_{unit}")
-        )
+        parts.append(values.reindex(table.index).rename(columns=partial(_measure, unit=unit)))
     numbers = pd.concat(parts, axis=1).apply(pd.to_numeric, errors="coerce").astype(float)
     numbers = numbers.where((numbers > 0) & np.isfinite(numbers)).dropna(axis=1, how="all")
     people = numbers.join(table.reindex(columns=["sex", "site"]).astype(object))
     return people.reindex(columns=list(dict.fromkeys([*COVARIATES, *people])))
 
 
-def _kin(inventory: Inventory) -> pd.Series:
-    """Label alike those who share a scan or a family."""
+def _from_labels(inventory: Inventory, people: pd.DataFrame) -> pd.DataFrame:
+    """Mark the measures in a `people_table` that each subject's own labels gave."""
+    measures, rows = people.columns.drop(COVARIATES), []
+    for results in (inventory.subjects[subject] for subject in people.index):
+        found = results.findings("labels") if "labels" in results.job.requests else Findings()
+        regions = (_measure(region, "ml") for region in found.regions.get("regional_volumes", ()))
+        given = {*found.measures, *regions}
+        rows.append([name in given for name in measures])
+    return pd.DataFrame(rows, people.index, measures, bool)
+
+
+def _same_people(inventory: Inventory, controls: Sequence[str]) -> list[list[str]]:
+    # These bring scikit-learn and SciPy's distances, which `status` does without.
+    from adpipe.analyses.measurements import grey_matter_rows
+    from adpipe.features.familiarity import same_subjects
+
+    maps = grey_matter_rows(inventory.subjects[each] for each in controls) if len(controls) >= MIN_CONTROLS else None
+    return [] if maps is None else same_subjects(controls, maps)
+
+
+def _kin(inventory: Inventory, same_people: Sequence[Sequence[str]] = ()) -> pd.Series:
+    """Label alike those who share a scan or a family, or are one person."""
     table = inventory.table.set_index("subject")
-    families = table.groupby(family_column(table)).groups.values() if family_column(table) in table else ()
-    groups = merge_groups([*inventory.duplicates, *map(tuple, families)])
+    groups = merge_groups([*inventory.duplicates, *relatives(table), *same_people])
     return pd.Series({subject: min(groups.get(subject, [subject])) for subject in table.index}, dtype=object)
 
 
 def _key(inventory: Inventory, result: NormsResult) -> str:
     config = inventory.config(*result.overrides)
     members = members_of(inventory.table, result.controls, config) if result.controls else []
-    return digest(VERSION, result.controls, members, people_table(inventory).to_csv(), _kin(inventory).to_dict())
+    people = people_table(inventory)
+    origins = _from_labels(inventory, people).to_numpy()
+    return digest(VERSION, result.controls, members, people.to_csv(), origins, _kin(inventory).to_dict())
 
 
 def stored(inventory: Inventory) -> tuple[NormsResult | None, Freshness]:
@@ -92,7 +124,9 @@ def read_norms(inventory: Inventory) -> Norms:
     return Norms.model_validate_json((inventory.study.root / FILE).read_bytes())
 
 
-def centiles_table(norms: Norms, people: pd.DataFrame, left_out_z: pd.DataFrame) -> pd.DataFrame:
+def centiles_table(
+    norms: Norms, people: pd.DataFrame, left_out_z: pd.DataFrame, from_labels: pd.DataFrame
+) -> pd.DataFrame:
     """Tabulate each person's measures with their z-scores, or the reason for none. Controls take ``left_out_z``."""
     values = people.drop(columns=COVARIATES)
     z = pd.DataFrame(np.nan, values.index, values.columns)
@@ -105,6 +139,8 @@ def centiles_table(norms: Norms, people: pd.DataFrame, left_out_z: pd.DataFrame)
         notes = refusals.mask(is_new, "No control is known to be from this site, so its scanner may shift the centile.")
         reasons[measures] = np.repeat(notes.to_numpy(object)[:, None], len(measures), 1)
     z.loc[left_out_z.index, left_out_z.columns] = left_out_z
+    unlike = z.notna() & (from_labels != values.columns.isin(norms.from_labels))
+    z, reasons = z.mask(unlike), reasons.mask(unlike, _OTHER_OUTLINES)
     table = pd.DataFrame(
         {"value": values.to_numpy().ravel(), "z": z.to_numpy().ravel(), "reason": reasons.to_numpy().ravel()},
         pd.MultiIndex.from_product([values.index, values.columns], names=["subject", "measure"]),
@@ -123,6 +159,9 @@ def _write(inventory: Inventory, result: NormsResult, norms: Norms, table: pd.Da
         "Centiles against %s: %d measures of %d people, in %s",
         *(norms.controls, scored["measure"].nunique(), scored["subject"].nunique(), root / "centiles.tsv"),
     )
+    for _, values in inventory.table.set_index("subject").loc[list(inventory.usable)].filter(_GIVEN).items():
+        for line in by_reason(coded_cells(values)):
+            log.warning("%s", line)
     for reason, rows in table[table["reason"] != ""].groupby("reason"):
         log.warning("%d people, %d measures: %s", rows["subject"].nunique(), rows["measure"].nunique(), reason)
 
@@ -133,7 +172,11 @@ def fit_norms(inventory: Inventory, controls: str = CONTROL, overrides: tuple[st
     members = people.index.intersection(members_of(inventory.table, controls, inventory.config(*overrides)))
     if not people.columns.drop(COVARIATES).size:
         raise InputError("No centiles: nobody has a volume or a thickness. Those come from t1w scans or from labels.")
-    curves, left_out_z = fit_curves(people.loc[members], _kin(inventory))
+    origins = _from_labels(inventory, people)
+    usual = origins.loc[members].sum() > people.loc[members, origins.columns].count() / 2
+    unlike = (origins != usual).reindex(index=members, columns=people.columns, fill_value=False)
+    kin = _kin(inventory, _same_people(inventory, list(members)))
+    curves, left_out_z = fit_curves(people.loc[members].mask(unlike), kin)
     if not curves:
         raise InputError(
             f"No centiles: there are too few controls. {controls} has {len(members)} usable subjects, "
@@ -142,8 +185,8 @@ def fit_norms(inventory: Inventory, controls: str = CONTROL, overrides: tuple[st
             "groups as in --controls A+B."
         )
     versions = {name: version for name, version in inventory.plan.versions.items() if name in _STEPS}
-    norms = Norms(controls=controls, versions=versions, curves=curves)
-    _write(inventory, result, norms, centiles_table(norms, people, left_out_z))
+    norms = Norms(controls=controls, versions=versions, curves=curves, from_labels=tuple(usual.index[usual]))
+    _write(inventory, result, norms, centiles_table(norms, people, left_out_z, origins))
 
 
 def fit_if_possible(inventory: Inventory) -> None:
@@ -182,7 +225,9 @@ def apply_norms(inventory: Inventory, norms: Norms | None) -> None:
     elif any(inventory.plan.versions.get(name, version) != version for name, version in norms.versions.items()):
         log.warning("No centiles: another version of adpipe measured the model's controls. Preprocess its study again.")
     else:
-        _write(inventory, NormsResult(), norms, centiles_table(norms, people_table(inventory), pd.DataFrame()))
+        people = people_table(inventory)
+        table = centiles_table(norms, people, pd.DataFrame(), _from_labels(inventory, people))
+        _write(inventory, NormsResult(), norms, table)
 
 
 def _put_in_models(inventory: Inventory, content: bytes | None) -> None:

@@ -1,7 +1,8 @@
 """`adpipe extract-patches`: the splits, a pool for each training fold, and one on everybody."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from itertools import chain
 
@@ -18,6 +19,7 @@ from adpipe.config.analysis import sources_of
 from adpipe.datasets.records import some
 from adpipe.datasets.tasks import Task
 from adpipe.errors import InputError
+from adpipe.features.maps import ODD_SCALE, has_odd_scale
 from adpipe.features.selection import Pools, draw_pools
 from adpipe.features.sets import Measurements
 from adpipe.learning.splits import Split
@@ -141,8 +143,36 @@ def read_pools(sample: Sample, data: Measurements) -> list[Pools]:
         return [{source: saved[f"{source}_{name}"] for source in data.maps} for name in names]
 
 
-def compute(sample: Sample, draft: Draft, jobs: int) -> None:
+@contextmanager
+def comparable_measurements(sample: Sample, *, jobs: int) -> Iterator[Measurements]:
+    """Read the features, once the sample has lost those whose grey matter is in other units than most.
+
+    One map stored as 0 to 255 among maps of 0 to 1 would swamp every t-test.
+    """
+    warnings = list(sample.warnings)
     with measurements(sample, jobs=jobs) as data:
+        totals = data.regions["gm"].sum(axis=1) if "gm" in data.regions else np.ones(len(sample.target.y))
+        if totals.min() < 0 or (odd := sample.table.index[has_odd_scale(totals)]).empty:  # Signed maps have no scale.
+            yield data
+            return
+    fault = f"over {ODD_SCALE} times as bright or as dark as most"
+    missing = sample.left_out | dict.fromkeys(odd, f"their gm map is {fault}")
+    sample.target, sample.left_out = choose_target(
+        sample.inventory.table,
+        sample.task,
+        sample.config,
+        min_group=sample.config.validation.min_group,
+        missing=missing,
+    )
+    del sample.table
+    sample.warnings = [*warnings, f"Left out: the gm map of {some(odd)} is {fault}. Give all maps in the same units."]
+    log.warning("%s", sample.warnings[-1])
+    with measurements(sample, jobs=jobs) as data:
+        yield data
+
+
+def compute(sample: Sample, draft: Draft, jobs: int) -> None:
+    with comparable_measurements(sample, jobs=jobs) as data:
         write_pools(sample, data, draft, jobs)
 
 

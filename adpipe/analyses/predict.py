@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 
 from adpipe.analyses.analysis import on_demand_steps
-from adpipe.analyses.cautions import MEANINGS, Cautions, cautions_for, require_within_range
+from adpipe.analyses.cautions import MEANINGS, Cautions, cautions_for, require_same_units, require_within_range
 from adpipe.analyses.compatibility import mismatches, model_settings, refusal, retraining_command, with_model_settings
-from adpipe.analyses.external import in_training, testable
+from adpipe.analyses.external import in_training, testable, with_kin
 from adpipe.analyses.measurements import map_regions, read_feature
 from adpipe.analyses.patches import describe_patches, feature_name
 from adpipe.analyses.predictions import record_for, write_predictions
@@ -24,8 +24,9 @@ from adpipe.config import Config
 from adpipe.config.analysis import fullest, sources_of
 from adpipe.datasets.covariates import site_key
 from adpipe.datasets.records import some
-from adpipe.datasets.tasks import Task, find_column, task_groups
+from adpipe.datasets.tasks import Task, family_column, find_column, task_groups
 from adpipe.errors import InputError, ScanError
+from adpipe.features.familiarity import EVERY_VOXEL
 from adpipe.features.model import Cubes, FinalClassifier
 from adpipe.features.model_file import Model
 from adpipe.features.selection import Regions
@@ -59,6 +60,8 @@ class Prediction:
     cautions: Cautions = field(default_factory=Cautions)
     drivers: tuple[np.ndarray, ...] = ()
     """The value of each of their classifier's features, and its contribution."""
+    likeness: np.ndarray | None = None
+    """Enough of their grey matter to tell whether another person's is the same."""
 
     def row(self) -> dict[str, Any]:
         flags = {name: getattr(self.cautions, name) for name in (*_FLAGS, "notes")}
@@ -125,8 +128,8 @@ def _scores(classifier: FinalClassifier, X: np.ndarray, groups: Sequence[str], s
 
 def read_person(
     model: Model, classifier: FinalClassifier, results: SubjectResults, person: pd.DataFrame, config: Config
-) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-    """Read one person's features as a row, and the regional sums of each map.
+) -> tuple[np.ndarray, dict[str, np.ndarray], np.ndarray | None]:
+    """Read one person's features as a row, the regional sums of each map, and `Prediction.likeness`.
 
     A table of regions that they lack, or that is now measured differently, gives NaN.
     """
@@ -137,7 +140,7 @@ def read_person(
     for name, row in regional_rows(results).items():
         if model.algorithms.get(row.step) == STEPS[row.step].version:
             rows[name] = row.values
-    return classifier.read(rows, person), sums
+    return classifier.read(rows, person), sums, read["gm"][0][::EVERY_VOXEL].copy() if "gm" in read else None
 
 
 def _features(model: Model) -> list[str]:
@@ -169,7 +172,9 @@ def _apply(found: Prediction, model: Model, results: SubjectResults, person: pd.
         )
     classifier = possible[fullest(list(possible))]
     require_within_range(model, classifier, person.iloc[0])
-    X, sums = read_person(model, classifier, results, person, config)
+    X, sums, likeness = read_person(model, classifier, results, person, config)
+    found.likeness = likeness if (column := find_column(person, model.task.column)) and person[column].count() else None
+    require_same_units(model, sums)
     found.cautions, X = cautions_for(model, classifier, person, sums, X), classifier.completed(X)
     found.cells = {"features": classifier.features}
     found.cells |= _scores(classifier, X, model.task.groups, prevalence_of(model, config))
@@ -290,9 +295,12 @@ def predict(model: Model, inventory: Inventory, config: Config, *, jobs: int) ->
     table = pd.DataFrame([one.row() for one in found])
     table = _with_outcomes(table.reindex(columns=list(dict.fromkeys([*_COLUMNS, *table]))), people, model.task, config)
     summary = _summary(model, config)
+    table = with_kin(table, inventory, summary, {one.subject: one.likeness for one in found})
     covariates = {name for each in model.classifiers for part in each.inputs for name in part.adjustment.design.names}
     outcome = find_column(people, model.task.column) or model.task.column, "conversion_months", "followed_months"
-    record = record_for(inventory, sorted({*covariates, *model.training.acquisition, "age", "site", *outcome}))
+    record = record_for(
+        inventory, sorted({*covariates, *model.training.acquisition, "age", "site", *outcome, family_column(people)})
+    )
     write_predictions(inventory, record, table, _drivers_table(found, model), summary)
 
     for flag, meaning in MEANINGS.items():

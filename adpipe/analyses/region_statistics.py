@@ -1,5 +1,7 @@
 """The linear model in each region of a regional table."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 from scipy.stats import false_discovery_control
@@ -17,7 +19,12 @@ _MAX_MISSING = 0.1  # A region that more of the subjects lack is dropped, so tha
 
 
 def plan_regions(
-    inventory: Inventory, task: Task, config: Config, name: str, table: pd.DataFrame
+    inventory: Inventory,
+    task: Task,
+    config: Config,
+    name: str,
+    table: pd.DataFrame,
+    same_people: Sequence[Sequence[str]],
 ) -> tuple[Modelled, pd.DataFrame]:
     """Choose the regions of a table that most subjects have, and the subjects who have them all."""
     members = task_groups(inventory.table, task, config.cohort)[0].index
@@ -27,7 +34,9 @@ def plan_regions(
     gaps = table.drop(columns=scarce).isna()
     missing = {subject: f"has no row in {name}" for subject in members if subject not in table.index or gaps.empty}
     missing |= {id: f"lacks {some(row.index[row], 3)} in {name}" for id, row in gaps[gaps.any(axis=1)].iterrows()}
-    modelled = plan_model(inventory, task, config, [], missing, interaction=config.stats.interaction)
+    modelled = plan_model(
+        inventory, task, config, [], missing, interaction=config.stats.interaction, same_people=same_people
+    )
     supplied = np.array(["labels" in inventory.subjects[subject].job.requests for subject in modelled.target.subjects])
     modelled.warnings += mixed_origins(task, modelled.target.y, "labels", supplied)
     if len(scarce):

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from adpipe.datasets.missing import without_codes
 from adpipe.workflows.results import SubjectResults
 from adpipe.workflows.steps import DM, GM, STEPS
 
@@ -49,7 +50,7 @@ def hippocampus_columns(table: pd.DataFrame) -> list[str]:
     """Name the columns whose sum is everybody's hippocampal size: adpipe's own, or else the input's. May be empty."""
     given = [name for name in table if HIPPOCAMPAL_SIZE.fullmatch(name) and name not in _HIPPOCAMPI]
     for names in (_HIPPOCAMPI, given):
-        found = table.filter(names).select_dtypes("number").dropna(axis=1, how="all")
+        found = table.filter(names).select_dtypes("number").apply(without_codes).dropna(axis=1, how="all")
         if found.shape[1] == len(names) > 0 and found.notna().all(axis=None):
             return names
     return []

@@ -88,7 +88,7 @@ class FittedDesign(BaseModel):
     freedom: int
     smallest_p: float
     uneven: list[str] = []
-    """Small groups that varied more than the rest. If there are any, signs were flipped in place of permuting."""
+    """Small groups that varied more, and columns that the variance followed. A permutation test then flipped signs."""
     left_out: dict[str, str]
 
 

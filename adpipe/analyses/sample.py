@@ -3,7 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -14,20 +14,19 @@ from adpipe.analyses.analysis import covariates_in_use
 from adpipe.analyses.provenance import acquisition_warnings, mixed_origins
 from adpipe.config import Config
 from adpipe.config.analysis import ConfoundsConfig
-from adpipe.datasets.covariates import site_key
 from adpipe.datasets.duplicates import merge_groups
+from adpipe.datasets.missing import coded_cells
 from adpipe.datasets.records import by_reason, some
-from adpipe.datasets.tasks import Task, family_column, shortage, task_groups
+from adpipe.datasets.tasks import Task, relatives, shortage, task_groups
 from adpipe.errors import InputError
 from adpipe.features.design import DEFINES_GROUPS, TOO_FEW
-from adpipe.features.familiarity import same_people
+from adpipe.features.familiarity import same_subjects
 from adpipe.learning.splits import Split
 from adpipe.learning.target import Target
 from adpipe.workflows.inventory import Inventory
 
 log = logging.getLogger(__name__)
 
-_STRANGERS_FROM = 6  # One person may have up to this many ids, and a group this small is not taken for one person.
 _NO_COVARIATES = {"subject", "diagnosis", "status", "reason", "duplicate_of", "pairing_note"}
 
 
@@ -68,7 +67,7 @@ def choose_target(
             f"{task.name} has {have}. Add subjects, or mend those left out.",
             *(f"  {line}" for line in by_reason(left_out)),
         )
-    return with_families(Target.of(groups, task.groups), _relatives(table.loc[groups.index])), left_out
+    return with_families(Target.of(groups, task.groups), relatives(table.loc[groups.index])), left_out
 
 
 def require_trainable(target: Target, splits: Sequence[Split]) -> None:
@@ -78,11 +77,6 @@ def require_trainable(target: Target, splits: Sequence[Split]) -> None:
             "There are too few unrelated people to split: with each family, and each person under two ids, in one "
             "fold, a training set has under two subjects of a group. Add subjects, or check the family column."
         )
-
-
-def _relatives(table: pd.DataFrame) -> list[list[str]]:
-    families = table.get(family_column(table), pd.Series()).dropna().astype(str).map(site_key)
-    return [list(members.index) for _, members in families.groupby(families) if len(members) > 1]
 
 
 def with_families(target: Target, linked: Iterable[Sequence[str]]) -> Target:
@@ -106,6 +100,8 @@ class Sample:
     target: Target
     left_out: dict[str, str]
     warnings: list[str]
+    same_people: list[list[str]] = field(default_factory=list, kw_only=True)
+    """The pairs of subjects whose maps have shown them to be one person."""
 
     def __post_init__(self) -> None:
         self._require_covariates()
@@ -119,6 +115,8 @@ class Sample:
                 self.warnings.append(f"{name} is missing for {some(unknown)}. The average stands in for it.")
             elif len(unknown) and name in asked:
                 self.warnings.append(f"No subject has a value of {name}, so it is not removed.")
+        for _, values in self.covariates.items():
+            self.warnings += [f"{line}. The average stands in for it." for line in by_reason(coded_cells(values))]
 
     def _require_covariates(self) -> None:
         asked, defaults = self.config.features.confounds, ConfoundsConfig()
@@ -135,19 +133,18 @@ class Sample:
         column = next((step.name for step in origins if step.role == "import"), "")
         return mixed_origins(self.task, self.target.y, column, np.array([step.name == column for step in origins]))
 
-    def alike_pairs(self, rows: np.ndarray) -> list[tuple[int, int]]:
-        """List the pairs of rows of a feature that are so alike as to be one person's."""
-        smallest = min(self.target.counts.values(), default=len(rows) // 2)
-        return list(same_people(rows, min(max(smallest - 1, 2), _STRANGERS_FROM)))
+    def alike_pairs(self, rows: np.ndarray) -> list[list[str]]:
+        """List the pairs of subjects whose rows of a feature are so alike as to be one person's."""
+        return same_subjects(self.target.subjects, rows, min(self.target.counts.values(), default=None))
 
     def link_same_people(self, rows: np.ndarray) -> None:
         """Keep in one fold those whose rows of a feature show them to be one person, and warn of them."""
-        pairs, known, subjects = self.alike_pairs(rows), self.target.families, self.target.subjects
-        if new := [(subjects[a], subjects[b]) for a, b in pairs if known is None or known[a] != known[b]]:
+        self.same_people, known, row = self.alike_pairs(rows), self.target.families, self.target.subjects.index
+        if new := [(a, b) for a, b in self.same_people if known is None or known[row(a)] != known[row(b)]]:
             self.target = with_families(self.target, new)
             self.warnings.append(
                 f"These are so alike that each pair is probably one person: {some(map(' and '.join, new))}. They are "
-                "kept in one fold, but count twice in the intervals. Give one id to one person."
+                "kept in one fold, and treated as relatives. Give one id to one person."
             )
             log.warning("%s", self.warnings[-1])
 

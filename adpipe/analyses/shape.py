@@ -134,7 +134,13 @@ def _surface_map(
     """Give shape_map.tsv, its design and its warnings. A design that is refused leaves the plain difference alone."""
     try:
         modelled = plan_model(
-            sample.inventory, sample.task, sample.config, ["shape"], sample.left_out, interaction=None
+            sample.inventory,
+            sample.task,
+            sample.config,
+            ["shape"],
+            sample.left_out,
+            interaction=None,
+            same_people=sample.same_people,
         )
     except InputError as error:
         (places, heights_mm, _), y = surface_heights(fits), sample.target.y

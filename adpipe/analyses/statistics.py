@@ -1,7 +1,7 @@
 """`adpipe stats`: one linear model on each map, regional table and surface that a task's subjects have."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -12,7 +12,7 @@ import pandas as pd
 
 from adpipe.analyses import map_statistics
 from adpipe.analyses.designs import Modelled, plan_model
-from adpipe.analyses.measurements import measurements
+from adpipe.analyses.measurements import link_by_grey_matter, measurements
 from adpipe.analyses.region_statistics import COLUMNS, plan_regions, region_table
 from adpipe.analyses.results import Statistics, Tested
 from adpipe.analyses.surface_statistics import load_fits, surface_table, usable_structures
@@ -26,11 +26,14 @@ from adpipe.study.files import read_table, write_table
 from adpipe.study.store import Draft
 from adpipe.workflows.images import write_image
 from adpipe.workflows.inventory import Inventory
-from adpipe.workflows.steps import DM, FEATURES, LOG_JACOBIAN, MOMENTA, SHAPE
+from adpipe.workflows.steps import DM, FEATURES, GM, LOG_JACOBIAN, MOMENTA, SHAPE
 
 log = logging.getLogger(__name__)
 
 _CLUSTERS_SHOWN = 3
+
+Pairs = Sequence[Sequence[str]]
+"""Of subjects who are one person."""
 
 
 @dataclass(eq=False)
@@ -63,20 +66,28 @@ class Measures:
         log.info("%s: corrected statistics on %s.", self.task.name, some(each.name for each in self.tested))
 
 
-def _plan_map(inventory: Inventory, task: Task, config: Config, name: str, left_out: dict[str, str]) -> Measure:
+def _plan_map(
+    inventory: Inventory, task: Task, config: Config, name: str, left_out: dict[str, str], same: Pairs = ()
+) -> Measure:
     modulated, noun = config.features.maps.modulated, FEATURES[name].noun
     missing = {id: f"has no {noun}" for id, each in inventory.usable.items() if not each.feature_file(name, modulated)}
-    modelled = plan_model(inventory, task, config, [name], missing | left_out, interaction=config.stats.interaction)
+    modelled = plan_model(
+        inventory, task, config, [name], missing | left_out, interaction=config.stats.interaction, same_people=same
+    )
     return Measure(name, "map", modelled)
 
 
-def _plan_table(inventory: Inventory, task: Task, config: Config, name: str, table: pd.DataFrame) -> Measure:
-    return Measure(name, "regions", *plan_regions(inventory, task, config, name, table))
+def _plan_table(
+    inventory: Inventory, task: Task, config: Config, name: str, table: pd.DataFrame, same: Pairs = ()
+) -> Measure:
+    return Measure(name, "regions", *plan_regions(inventory, task, config, name, table, same))
 
 
-def _plan_surfaces(inventory: Inventory, task: Task, config: Config) -> Measure:
+def _plan_surfaces(inventory: Inventory, task: Task, config: Config, same: Pairs = ()) -> Measure:
     structures, missing, warnings = usable_structures(inventory, task, config)
-    modelled = plan_model(inventory, task, config, [MOMENTA.name], missing, interaction=config.stats.interaction)
+    modelled = plan_model(
+        inventory, task, config, [MOMENTA.name], missing, interaction=config.stats.interaction, same_people=same
+    )
     modelled.warnings += warnings
     return Measure(MOMENTA.name, "surfaces", modelled, structures=structures)
 
@@ -123,22 +134,40 @@ def plan(inventory: Inventory, task: Task, config: Config) -> Measures:
     return Measures(inventory, task, config, tested, refusals)
 
 
-def _test_map(measure: Measure, jobs: int) -> tuple[map_statistics.MapResult, pd.DataFrame | None]:
-    """Test a map and, if it was supplied and so has no regional table, give its values in the atlas's regions."""
+def _each_person_once(measure: Measure, same: Pairs) -> Measure:
+    """Plan a measure again, if it has both subjects of a pair."""
+    old, name = measure.modelled, measure.name
+    if not any(set(pair) <= set(old.target.subjects) for pair in same):
+        return measure
+    if measure.kind == "map":
+        return _plan_map(old.inventory, old.task, old.config, name, {}, same)
+    if measure.kind == "surfaces":
+        return _plan_surfaces(old.inventory, old.task, old.config, same)
+    return _plan_table(old.inventory, old.task, old.config, name, old.inventory.regional_tables()[name], same)
+
+
+def _test_map(
+    measure: Measure, same: list[list[str]], jobs: int
+) -> tuple[map_statistics.MapResult, pd.DataFrame | None]:
+    """Test a map and, if it was supplied and so has no regional table, give its values in the atlas's regions.
+
+    The pairs of subjects whom it shows to be one person are added to ``same``.
+    """
     name, modelled = measure.name, measure.modelled
     inventory, subjects = modelled.inventory, modelled.target.subjects
     with measurements(modelled, jobs=jobs) as data:
         values, regions = data.sets[name].values, data.sets[name].regions
         places, unfit = map_statistics.choose_voxels(name, values, modelled.config.stats)
-        if not (unfit or modelled.repeats):
+        if not (unfit or modelled.same_people):
             if not len(places):
                 raise InputError(f"No voxel of {name} both holds tissue and differs between subjects. Check the maps.")
             supplied = any(inventory.subjects[subject].lineage(name)[0].role == "import" for subject in subjects)
             table = map_statistics.regional_values(name, regions, places) if supplied and regions else None
             return map_statistics.analyse_map(modelled, name, values, places, jobs), table
-    left_out = modelled.left_out | modelled.repeats | {subjects[row]: why for row, why in unfit.items()}
-    measure.modelled = _plan_map(inventory, modelled.task, modelled.config, name, left_out).modelled
-    return _test_map(measure, jobs)
+    left_out = modelled.left_out | {subjects[row]: why for row, why in unfit.items()}
+    same += modelled.same_people
+    measure.modelled = _plan_map(inventory, modelled.task, modelled.config, name, left_out, same).modelled
+    return _test_map(measure, same, jobs)
 
 
 def _rounded(table: pd.DataFrame) -> pd.DataFrame:
@@ -149,10 +178,14 @@ def _rounded(table: pd.DataFrame) -> pd.DataFrame:
 def compute(measures: Measures, draft: Draft, jobs: int) -> None:
     config, folder, tables, tested = measures.config, measures.folder, dict[str, pd.DataFrame](), []
     clusters, peaks, regions, files = [], [], [], []
-    for measure in measures.tested:
+    if (first := measures.tested[0]).name != GM.name:  # Or else its own test finds who is there twice.
+        link_by_grey_matter(first.modelled)
+    same = list(first.modelled.same_people)
+    for index, planned in enumerate(measures.tested):
+        measure = measures.tested[index] = _each_person_once(planned, same)
         name = measure.name
         if measure.kind == "map":
-            result, measure.regions = _test_map(measure, jobs)
+            result, measure.regions = _test_map(measure, same, jobs)
             clusters += result.clusters
             peaks += result.peaks
             for stem, image in result.images.items():

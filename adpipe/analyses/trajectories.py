@@ -1,7 +1,7 @@
 """Groups over time: a mixed model of each region's change, and the trial sizes that follow from it."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ import pandas as pd
 
 from adpipe.analyses.analysis import TRAJECTORIES
 from adpipe.analyses.designs import Modelled, plan_model
+from adpipe.analyses.measurements import link_by_grey_matter
 from adpipe.analyses.results import Trajectories
 from adpipe.config import Config
 from adpipe.config.loading import settings_of
@@ -17,7 +18,7 @@ from adpipe.datasets.records import some
 from adpipe.datasets.tasks import Task
 from adpipe.errors import InputError
 from adpipe.inference.design import MAIN
-from adpipe.inference.mixed_model import Estimate, MixedFit, fit_mixed_model, time_spread
+from adpipe.inference.mixed_model import Estimate, MixedFit, fit_mixed_model, time_spread, variance_bands
 from adpipe.inference.slopes import merge_repeats
 from adpipe.inference.trial import trial_size
 from adpipe.study.files import read_table, write_table
@@ -35,10 +36,12 @@ _TRIALS = ["region", "group", "basis", "per_arm", "per_arm_low", "per_arm_high",
 _TRIALS += ["visit_months", "slowing", "power", "alpha"]
 
 
-def plan(inventory: Inventory, task: Task, config: Config) -> Modelled:
+def plan(inventory: Inventory, task: Task, config: Config, same_people: Sequence[Sequence[str]] = ()) -> Modelled:
     """Choose those who have rates and every covariate, and their design, or refuse."""
     missing = {id: "has no rates; visits.tsv says why" for id in inventory.usable if not inventory.visits[id].has_rates}
-    return plan_model(inventory, task, config, [], missing, interaction=None, analysis=TRAJECTORIES)
+    return plan_model(
+        inventory, task, config, [], missing, interaction=None, analysis=TRAJECTORIES, same_people=same_people
+    )
 
 
 class _Model:
@@ -100,7 +103,22 @@ def _trial_rows(model: _Model, fit: MixedFit, schedules: list[np.ndarray], confi
             yield name, basis, *size, rate.value, np.sqrt(variance), months, *trial.values()
 
 
+def _uneven(sample: Modelled, years: list[np.ndarray], changes: list[dict[str, np.ndarray]]) -> list[str]:
+    """Name a numeric outcome if the spread of people's own slopes, over the regions that all have, follows it."""
+    shared = [region for region in changes[0] if all(region in own for own in changes)]
+    if sample.task.groups or not shared:
+        return []
+    slopes = [
+        np.polyfit(times, np.transpose([own[region] for region in shared]), 1)[0]
+        for times, own in zip(years, changes, strict=True)
+    ]
+    return sample.design.uneven(np.array(slopes), np.arange(len(shared)))
+
+
 def compute(sample: Modelled, draft: Draft, jobs: int) -> None:
+    link_by_grey_matter(sample)
+    if sample.same_people:
+        sample = plan(sample.inventory, sample.task, sample.config, sample.same_people)
     model, config = _Model(sample), sample.config
     people = [sample.inventory.visits[subject] for subject in sample.target.subjects]
     regions = list(dict.fromkeys(region for person in people for region in person.changes_pct))
@@ -112,6 +130,7 @@ def compute(sample: Modelled, draft: Draft, jobs: int) -> None:
         for group in range(len(model.names))
     ]
     rates, trials, unfitted = [], [], dict[str, list[str]]()
+    sample.uneven, outcome = _uneven(sample, years, changes), sample.target.y
     for region in regions:
         have = np.flatnonzero([region in own for own in changes])
         design, groups = model.design[have], model.groups[have]
@@ -119,11 +138,13 @@ def compute(sample: Modelled, draft: Draft, jobs: int) -> None:
             few = np.bincount(groups, minlength=len(model.names)).min() < TRAJECTORIES.min_group(config)
             if few or np.linalg.matrix_rank(design) < design.shape[1] or len(have) <= design.shape[1]:
                 raise InputError("too few people have it.")
-            fit = fit_mixed_model([years[at] for at in have], [changes[at][region] for at in have], design, groups)
+            series = [years[at] for at in have], [changes[at][region] for at in have]
+            fit = fit_mixed_model(*series, design, groups)  # A trial's size needs the variance of the whole group.
+            for_rates = fit_mixed_model(*series, design, variance_bands(outcome[have])) if sample.uneven else fit
         except InputError as error:
             unfitted.setdefault(str(error), []).append(region)
             continue
-        rates += [(region, *row) for row in _rate_rows(model, fit, groups)]
+        rates += [(region, *row) for row in _rate_rows(model, for_rates, groups)]
         trials += [(region, *row) for row in _trial_rows(model, fit, schedules, config)]
     points = [
         (subject, model.names[group], region, time - times[0], value - own[region][0])

@@ -11,16 +11,15 @@ import pandas as pd
 
 from adpipe.config import Config
 from adpipe.config.cohort import CohortConfig
-from adpipe.datasets.covariates import commonest_spellings, standard_sex
+from adpipe.datasets.covariates import commonest_spellings, site_key, standard_sex
 from adpipe.datasets.labels import CONTROL, MCI_KINDS, diagnosis_key
+from adpipe.datasets.missing import coded_cells
 from adpipe.datasets.records import some
 from adpipe.datasets.values import name_key, parse_number
 from adpipe.errors import InputError
 
 DIAGNOSIS = "diagnosis"
 _OUTCOMES = ("pMCI", "sMCI")
-_MISSING_CODES = (-9999, -999, -99, -9, -4, -1, 88, 99, 888, 999, 8888, 9999)  # ADNI's, NACC's and the usual ones.
-_CODE_GAP_SD = 3  # A score of 99 or a change of -1 lies next to the other values, and a code far from them.
 _STUDY_NAMES = re.compile(r"report|logs|sourcedata|.*\.(tsv|json|yaml|html)", re.IGNORECASE)
 
 
@@ -93,6 +92,12 @@ def family_column(table: pd.DataFrame) -> str:
     return find_column(table, "family") or find_column(table, "family_id") or "family"
 
 
+def relatives(table: pd.DataFrame) -> list[list[str]]:
+    """List the members of each family of two or more, in a table that is indexed by subject."""
+    families = table.get(family_column(table), pd.Series()).dropna().astype(str).map(site_key)
+    return [list(members.index) for _, members in families.groupby(families) if len(members) > 1]
+
+
 def _known_labels(table: pd.DataFrame, column: str) -> dict[str, str]:
     """Each label by every way of asking for it. In a folder's name, spaces are underscores."""
     labels = list(_counts(table, column))
@@ -143,13 +148,6 @@ def _numbers(table: pd.DataFrame, column: str) -> pd.Series:
         with suppress(ValueError):
             numbers[text] = parse_number(str(text), -1e15, 1e15)
     return table[column].map(numbers).astype(float)
-
-
-def _codes(numbers: pd.Series) -> pd.Series:
-    """Pick the usual codes for "not done" that lie far beyond all the other values."""
-    codes, others = numbers[numbers.isin(_MISSING_CODES)], numbers[~numbers.isin(_MISSING_CODES)]
-    gap = _CODE_GAP_SD * others.std() if others.nunique() > 2 else np.inf  # Two values say nothing of a spread.
-    return codes[(codes < others.min() - gap) | (codes > others.max() + gap)]
 
 
 def _number_task(text: str, table: pd.DataFrame) -> Task:
@@ -251,9 +249,8 @@ def task_groups(table: pd.DataFrame, task: Task, config: CohortConfig) -> tuple[
         numbers = _numbers(table, column).replace([np.inf, -np.inf], np.nan)
         texts = labels[numbers.isna()].dropna()
         left_out |= {subject: f"{task.column} is {text!r}, which is no number" for subject, text in texts.items()}
-        codes = numbers[:0] if column == "age" else _codes(numbers)  # An age was checked when it was read.
-        left_out |= {id: f"{task.column} is {code:g}, taken as a code for missing" for id, code in codes.items()}
-        return numbers.drop(codes.index).dropna().rename_axis("subject"), left_out
+        coded = coded_cells(numbers)
+        return numbers.drop(list(coded)).dropna().rename_axis("subject"), left_out | coded
     group_of, given, groups = task.group_of, set(labels.dropna()), {}
     spelt = {diagnosis_key(label): group for label, group in group_of.items()} if column != DIAGNOSIS else {}
     derived = group_of.keys() & set(_OUTCOMES) if not given & set(_OUTCOMES) else set()

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from adpipe.config.analysis import ConfoundsConfig
+from adpipe.datasets.missing import missing_codes, without_codes
 from adpipe.features.arrays import Array, Fitted
 from adpipe.learning.outcomes import is_number, memberships, outcome_columns
 from adpipe.learning.scores import auc
@@ -21,20 +22,23 @@ class Covariate(Fitted):
     levels: list[str]
     """Empty for a number."""
     means: Array
+    codes: tuple[float, ...] = ()
+    """The numbers that stand for a missing value, as judged by the training values."""
 
     @classmethod
     def fit(cls, values: pd.Series) -> "Covariate":
-        """Learn a covariate's levels and means from the training values, which must not all be missing."""
+        """Learn a covariate's levels, codes and means from the training values, which must not all be missing."""
         levels = [] if pd.api.types.is_numeric_dtype(values) else sorted(set(values.dropna().astype(str)))
-        return cls(name=values.name, levels=levels, means=np.nanmean(_encode(values, levels), axis=0))
+        codes = () if levels else tuple(missing_codes(str(values.name), values))
+        return cls(name=values.name, levels=levels, means=np.nanmean(_encode(values, levels, codes), 0), codes=codes)
 
     def missing(self, table: pd.DataFrame) -> np.ndarray:
-        """Mark the subjects who have no value, or a level that training never saw."""
-        return np.isnan(_encode(_column(table, self.name), self.levels)).any(axis=1)
+        """Mark the subjects who have no value, a code for none, or a level that training never saw."""
+        return np.isnan(_encode(_column(table, self.name), self.levels, self.codes)).any(axis=1)
 
     def __call__(self, table: pd.DataFrame) -> np.ndarray:
         """Encode the covariate as centred columns. A missing value gives zeros, so nothing is removed for it."""
-        return np.nan_to_num(_encode(_column(table, self.name), self.levels) - self.means)
+        return np.nan_to_num(_encode(_column(table, self.name), self.levels, self.codes) - self.means)
 
 
 def _column(table: pd.DataFrame, name: str) -> pd.Series:
@@ -47,11 +51,11 @@ def _codes(values: pd.Series, levels: list[str]) -> np.ndarray:
     return np.array([index.get(str(value), len(levels)) for value in values.tolist()], int)
 
 
-def _encode(values: pd.Series, levels: list[str]) -> np.ndarray:
+def _encode(values: pd.Series, levels: list[str], codes: Sequence[float]) -> np.ndarray:
     if levels:
         return np.vstack([np.eye(len(levels))[:, 1:], np.full(len(levels) - 1, np.nan)])[_codes(values, levels)]
     numbers = pd.to_numeric(values, errors="coerce").to_numpy(float)
-    return np.where(np.isfinite(numbers), numbers, np.nan)[:, None]
+    return np.where(np.isfinite(numbers) & (numbers[:, None] != codes).all(axis=1), numbers, np.nan)[:, None]
 
 
 class Design(Fitted):
@@ -101,7 +105,7 @@ def defines_groups(columns: np.ndarray, y: np.ndarray, least_auc: float) -> bool
 
 def usable(training: pd.DataFrame, names: Sequence[str]) -> list[str]:
     """The covariates that exist and vary."""
-    return [name for name in dict.fromkeys(names) if name in training and training[name].nunique() > 1]
+    return [name for name in dict.fromkeys(names) if name in training and without_codes(training[name]).nunique() > 1]
 
 
 def choose_design(

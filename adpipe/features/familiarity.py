@@ -1,5 +1,7 @@
 """Whether a new map is unlike the training subjects' maps, or so like one that it must be the same person's."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy.spatial.distance import cdist
 
@@ -7,6 +9,7 @@ from adpipe.features.arrays import Array, Fitted
 
 _FLOOR = 0.02  # Of the typical region's spread: a region that barely varies must not outweigh the rest.
 EVERY_VOXEL = 11  # For `same_people`. Smoothed neighbours say little more, and it compares every pair of subjects.
+_STRANGERS_FROM = 6  # One person may have up to this many ids, and a group this small is not taken for one person.
 _SAME_PERSON = 0.7  # Rescans gave 0.2 and 0.3, and strangers 0.87 or more. A false link only shares a fold.
 
 
@@ -28,6 +31,13 @@ def likeness_ratios(maps: np.ndarray, strangers_from: int) -> np.ndarray:
 def same_people(maps: np.ndarray, strangers_from: int) -> np.ndarray:
     """Find the (pairs, 2) rows whose maps are so alike that they are probably one person's, or twins'."""
     return np.argwhere(np.triu(likeness_ratios(maps, strangers_from) < _SAME_PERSON))
+
+
+def same_subjects(subjects: Sequence[str], maps: np.ndarray, smallest_group: int | None = None) -> list[list[str]]:
+    """Name each pair of `same_people`, in sorted order. Without groups, the smallest is taken as half of everybody."""
+    strangers_from = min(max((smallest_group or len(maps) // 2) - 1, 2), _STRANGERS_FROM)
+    pairs = same_people(maps, strangers_from) if len(maps) > strangers_from else ()
+    return [sorted(subjects[row] for row in pair) for pair in pairs]
 
 
 class Reference(Fitted):

@@ -15,6 +15,7 @@ from pydantic import Field, ValidationError
 from adpipe import __version__
 from adpipe.atlases.template import region_names
 from adpipe.config.analysis import sources_of
+from adpipe.datasets.missing import without_codes
 from adpipe.datasets.records import file_label
 from adpipe.datasets.tasks import Task
 from adpipe.errors import InputError
@@ -63,12 +64,12 @@ def subject_digest(subject: str) -> str:
 def describe_training(data: Measurements, families: np.ndarray | None, facts: Sequence[str]) -> TrainingSet:
     """Describe the training subjects. ``facts`` name those covariates that say how the maps were made."""
     known = data.covariates.dropna(axis=1, how="all")
-    numbers = known.drop(columns=list(facts), errors="ignore").select_dtypes("number")
+    numbers = known.drop(columns=list(facts), errors="ignore").select_dtypes("number").apply(without_codes)
     return TrainingSet(
         subjects=sorted(map(subject_digest, data.covariates.index)),
         sites=sorted(set(data.covariates.get("site", pd.Series()).dropna())),
         references={source: Reference.fit(regions, families) for source, regions in data.regions.items()},
-        ranges={name: (values.min(), values.max()) for name, values in numbers.items()},
+        ranges={name: (values.min(), values.max()) for name, values in numbers.items() if values.count()},
         acquisition={name: sorted(set(values.dropna().astype(str))) for name, values in known.filter(facts).items()},
     )
 

@@ -5,8 +5,9 @@ A measure y is Box-Cox transformed, as in Cole's LMS method, and then is normal 
     mean = spline(age) + sex + log(head size) + site,    SD = sigma exp(slope age).
 
 Sites are random offsets, so one with few controls borrows from the rest. The power, the slope and the sites' variance
-are chosen on a grid by restricted likelihood. A z-score is the normal quantile of Student's predictive distribution,
-so it allows for the error of a small reference (Crawford and Garthwaite 2006).
+are chosen on a grid by restricted likelihood, and so is the correlation between any controls who are related. A z-score
+is the normal quantile of Student's predictive distribution, so it allows for the error of a small reference (Crawford
+and Garthwaite 2006).
 """
 
 from collections.abc import Sequence
@@ -23,11 +24,14 @@ COVARIATES = ["age", "sex", "tiv_ml", "site"]
 MIN_CONTROLS = 20
 """With fewer, not even one control is expected under the 5th centile."""
 _MIN_OF_A_SEX = 3  # One must be left out, and two then give the least idea of a mean.
+_MIN_FREEDOM = 3  # With fewer, Student's distribution has no variance.
 _FOLDS = 20  # Each fit then lacks 5% of the controls, which widens a centile by next to nothing.
 _POWERS = np.array([0, 0.5, 1])
 _SLOPES = np.linspace(-0.6, 0.6, 9)  # Of the log SD, over half the span of ages.
 _SLOPE_SD = 0.3  # The prior on that slope. Without it, a small reference would find one in noise.
 _SITE_VARIANCES = (0.01, 0.1, 0.3, 1, 3, 30)  # Over the variance within a site.
+_LIKENESS = (0, 0.3, 0.6, 0.85, 0.97)  # The correlation between relatives, up to that of one person's two scans.
+_LEAST_SIGMA = 1e-8  # Keeps the z-score finite where all controls measure the same.
 _FLAT = 1e-6  # The precision of the other coefficients: it only keeps a redundant column from breaking the fit.
 
 
@@ -94,6 +98,16 @@ class Design(Fitted):
         return self.sites if len(self.sites) > 1 else []
 
 
+def _whitened(rows: np.ndarray, family: np.ndarray, likeness: float) -> np.ndarray:
+    """Make rows independent that correlate by ``likeness`` within a family (Fuller and Battese 1973)."""
+    if not likeness:
+        return rows
+    sizes, sums = np.bincount(family)[:, None], np.zeros((family.max() + 1, rows.shape[1]))
+    np.add.at(sums, family, rows)
+    share = 1 - np.sqrt((1 - likeness) / (1 - likeness + sizes * likeness))
+    return (rows - (share * sums / sizes)[family]) / np.sqrt(1 - likeness)
+
+
 class Curves(Fitted):
     """The fit of the measures that the same controls have. Arrays run over the measures."""
 
@@ -109,40 +123,58 @@ class Curves(Fitted):
     sigma: Array
     coefficients: Array
     covariances: Array
-    """Of the coefficients, over sigma squared: one matrix for each choice of slope and site variance in use."""
+    """Of the coefficients, over sigma squared: one matrix for each point of the grid that is in use."""
     choice: list[int]
 
     @classmethod
-    def fit(cls, controls: pd.DataFrame, measures: Sequence[str], design: Design) -> "Curves":
-        """Fit to controls who all have these measures, and whom the design admits."""
+    def fit(
+        cls, controls: pd.DataFrame, measures: Sequence[str], design: Design, kin: pd.Series | None = None
+    ) -> "Curves":
+        """Fit to controls who all have these measures, and whom the design admits. Relatives share a ``kin`` label."""
         (x, age, _), values = design.matrix(controls), controls[list(measures)].to_numpy(float)
         typical, n_sites = np.exp(np.log(values).mean(0)), len(design.random_sites)
         y = special.boxcox((values / typical)[:, None], _POWERS[:, None]).reshape(len(x), -1)  # Its Jacobian is then 1.
         n_fixed = x.shape[1] - n_sites
-        freedom, grid, fits = len(x) - n_fixed, list(product(_SLOPES, _SITE_VARIANCES if n_sites else [1])), []
-        weights = {slope: np.exp(-2 * slope * age) for slope in _SLOPES}
-        sums = {slope: ((x.T * w) @ x, (x.T * w) @ y, w @ y**2) for slope, w in weights.items()}
-        for slope, variance in grid:
-            xx, xy, yy = sums[slope]
+        family = np.arange(len(x)) if kin is None else pd.factorize(kin[controls.index])[0]
+        others, freedom, sums, fits = np.bincount(family) - 1, len(x) - n_fixed, {}, []
+        likenesses = _LIKENESS if others.any() else [0]
+        for slope, likeness in product(_SLOPES, likenesses):
+            a, b = (_whitened(each * np.exp(-slope * age)[:, None], family, likeness) for each in (x, y))
+            sums[slope, likeness] = a.T @ a, a.T @ b, np.sum(b**2, axis=0)
+        grid = list(product(_SLOPES, _SITE_VARIANCES if n_sites else [1], likenesses))
+        for slope, variance, likeness in grid:
+            xx, xy, yy = sums[slope, likeness]
             precision = xx + np.diag([_FLAT] * n_fixed + [1 / variance] * n_sites)
             covariance = np.linalg.inv(precision)
             beta = covariance @ xy
             squares = np.maximum(yy - (beta * xy).sum(0), 1e-12)
             deviance = freedom * np.log(squares) + np.linalg.slogdet(precision)[1] + n_sites * np.log(variance)
+            deviance += np.sum(others * np.log1p(-likeness) + np.log1p(others * likeness))
             fits.append((deviance + 2 * slope * age.sum() + (slope / _SLOPE_SD) ** 2, beta.T, squares, covariance))
         deviances, betas, residuals, covariances = map(np.array, zip(*fits, strict=True))
         at, power = np.divmod(deviances.reshape(-1, len(measures)).argmin(0), len(_POWERS))
         column, (used, choice) = power * len(measures) + np.arange(len(measures)), np.unique(at, return_inverse=True)
+        sigma = np.sqrt(residuals[at, column] / freedom)
+        if (
+            others.any()
+        ):  # Whitened residuals give too small a sigma where relatives are more alike than the grid allows.
+            weights = np.exp(-2 * np.outer(age, np.array(grid)[at, 0]))
+            leverages = ((x @ covariances[used]) * x).sum(-1).T[:, choice] * weights
+            sigma = np.sqrt(
+                np.sum(weights * (y[:, column] - x @ betas[at, column].T) ** 2, 0) / np.sum(1 - leverages, 0)
+            )
+        # Satterthwaite's degrees of freedom for a variance, where relatives repeat one another.
+        repeated = np.mean(np.array(grid)[at, 2] ** 2) * others[family].mean()
         return cls(
             design=design,
             measures=list(measures),
             controls=len(x),
-            freedom=freedom,
+            freedom=max(round(len(x) / (1 + repeated)) - n_fixed, min(freedom, _MIN_FREEDOM)),
             typical=typical,
             power=_POWERS[power],
             slope=np.array(grid)[at, 0],
             site_variance=np.array(grid)[at, 1],
-            sigma=np.sqrt(residuals[at, column] / freedom),
+            sigma=np.maximum(sigma, _LEAST_SIGMA),
             coefficients=betas[at, column],
             covariances=covariances[used],
             choice=choice.tolist(),
@@ -177,7 +209,7 @@ def _left_out_z(controls: pd.DataFrame, measures: Sequence[str], design: Design,
     parts = []
     for _, held in folds.groupby(folds):
         if len(rest := controls.drop(held.index)) >= MIN_CONTROLS / 2:
-            parts.append(Curves.fit(rest, measures, design).z_scores(controls.loc[held.index]))
+            parts.append(Curves.fit(rest, measures, design, kin).z_scores(controls.loc[held.index]))
     return pd.concat(parts) if parts else pd.DataFrame(columns=list(measures), dtype=float)
 
 
@@ -189,7 +221,7 @@ def fit_curves(controls: pd.DataFrame, kin: pd.Series) -> tuple[list[Curves], pd
     controls : DataFrame
         By subject: the `COVARIATES`, and positive measures with NaN for those that are missing.
     kin : Series
-        By subject, a label that is shared by those who must be left out together.
+        By subject, a label that is shared by relatives, who are left out together.
     """
     controls, found, scores = controls[controls["age"].notna()], [], [pd.DataFrame(index=controls.index)]
     patterns: dict[bytes, list[str]] = {}
@@ -199,6 +231,6 @@ def fit_curves(controls: pd.DataFrame, kin: pd.Series) -> tuple[list[Curves], pd
         some = controls[controls[measures[0]].notna()]
         if len(some) >= MIN_CONTROLS and len(some := some[Design.of(some).refusals(some) == ""]) >= MIN_CONTROLS:
             design = Design.of(some)
-            found.append(Curves.fit(some, measures, design))
+            found.append(Curves.fit(some, measures, design, kin))
             scores.append(_left_out_z(some, measures, design, kin))
     return found, pd.concat(scores, axis=1)

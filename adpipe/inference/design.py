@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.stats import mannwhitneyu
+from scipy.stats import mannwhitneyu, pearsonr, rankdata
 
 from adpipe.errors import InputError
 from adpipe.inference.linear_model import LinearModel, within_sites
@@ -20,6 +20,7 @@ _INVOLVED = 1e-2  # Rounding gives the other columns far smaller weights than th
 _MIN_FREEDOM = 2  # With 1, all residuals are one vector, and a permutation of them says nothing.
 # A pooled variance understates the error of a small group that varies more. Within these ratios it matters little.
 _UNEQUAL_SIZE, _UNEQUAL_VARIANCE = 1.2, 1.1
+_UNEQUAL_SLOPE = 1.03  # Of a slope's variance. Over 500 voxels, a tenth more doubles the false findings.
 _UNEQUAL_P = 0.01  # Strict, so that groups which differ in spread only by chance keep the exact test.
 _PLACES_FOR_VARIANCE = 1000  # Enough for each subject's mean.
 
@@ -83,10 +84,11 @@ class Design:
         shown = ((self.columns - self.columns.mean()) * self.columns.columns.isin(kept)).to_numpy()
         return values.mean(axis=0) + left + (shown - columns) @ slopes
 
-    def uneven_groups(self, values: np.ndarray, places: np.ndarray) -> list[str]:
-        """Name the smaller groups whose residuals at these places vary clearly more than the others'.
+    def uneven(self, values: np.ndarray, places: np.ndarray) -> list[str]:
+        """Name the smaller groups, and the other tested columns, whose weightiest subjects vary clearly more.
 
-        Such subjects are not exchangeable, and permuting them would find too much.
+        Such subjects are not exchangeable, and permuting them would find too much. Those with the most weight in a
+        slope are at the ends of its column.
         """
         sample = columns_of(values, places[:: 1 + len(places) // _PLACES_FOR_VARIANCE])
         counts = self.outcome.values.value_counts()
@@ -105,7 +107,30 @@ class Design:
                 and mannwhitneyu(own, others, alternative="greater").pvalue < _UNEQUAL_P
             ):
                 uneven.append(group)
+        slopes = [
+            name for test, names in self.tests.items() for name in names if test != MAIN or not self.outcome.groups
+        ]
+        for name in slopes:
+            model = LinearModel(self.columns.to_numpy(float), [self.columns.columns.get_loc(name)], self._site_codes)
+            column = model.factors()[0][:, -1]
+            factors = [] if name in self.tests[MAIN] else [*self.tests[MAIN], *self.moderator_columns]
+            trends = np.column_stack([column, self.columns[factors]])
+            if _understates_error(column[is_free], trends[is_free], spread):
+                uneven.append(name)
         return uneven
+
+
+def _understates_error(column: np.ndarray, trends: np.ndarray, spread: np.ndarray) -> bool:
+    """Say whether the subjects' ``spread`` follows a column, and so that a pooled variance flatters its slope.
+
+    The first condition is the ratio of the sandwich variance to the pooled one (White 1980). The second is Breusch and
+    Pagan's test on ranks, against a spread that rises towards both ends of the column, or along one of the ``trends``.
+    """
+    weights, ranks = column**2, rankdata(spread)
+    if weights @ spread <= _UNEQUAL_SLOPE * weights.sum() * spread.mean():
+        return False
+    along = (pearsonr(trend, ranks).pvalue for trend in trends.T if np.ptp(trend))
+    return min(pearsonr(weights, ranks, alternative="greater").pvalue, *along) < _UNEQUAL_P
 
 
 def _encode(values: pd.Series) -> pd.DataFrame:

@@ -23,6 +23,7 @@ from adpipe.errors import InputError
 _BLOCK = 16  # statsmodels loops over its groups in Python. Independent people in blocks give the same fit far sooner.
 _LOG_RATIOS = (1e-4, 14)  # From slopes that are all noise, to a millionth of it.
 _PRIOR_FREEDOM = 2  # Enough to steady a group with one or two spare visits, and nothing beside a dozen.
+_BAND_SIZE, _MOST_BANDS = 10, 4  # Ten people know their SD to a quarter.
 _RIDGE = 1e-9  # Gives a variance that the visits cannot identify a vast error, where an inverse would fail.
 
 
@@ -48,6 +49,15 @@ class Estimate(NamedTuple):
 def time_spread(years: np.ndarray) -> float:
     """The sum of squares of some times about their mean. Noise adds its variance over this to a slope's."""
     return float(np.sum((years - np.mean(years)) ** 2))
+
+
+def variance_bands(numbers: np.ndarray) -> np.ndarray:
+    """Divide people by a number into groups of about one size, for a variance that changes with it."""
+    count = np.clip(len(numbers) // _BAND_SIZE, 2, _MOST_BANDS)
+    bands = (stats.rankdata(numbers) - 0.5) * count // len(numbers)
+    if np.unique(bands, return_counts=True)[1].min() < _BAND_SIZE / 2:  # Ties, as at a scale's ceiling, left one thin.
+        bands = (stats.rankdata(numbers, "ordinal") - 0.5) * count // len(numbers)
+    return np.unique(bands, return_inverse=True)[1]
 
 
 @dataclass(frozen=True)

@@ -69,4 +69,4 @@ def calibrated(result: OutOfFold) -> OutOfFold:
     for repeat, _, train, test in result.splits:
         sigmoid = fit_sigmoid(result.score[repeat, train][None], result.y[train])
         scores.append(probability(result.score[repeat, test], sigmoid) - 0.5)
-    return OutOfFold.gather(result.y, result.splits, scores)
+    return OutOfFold.gather(result.y, result.splits, scores, result.families)

@@ -1,7 +1,7 @@
 """Metrics, intervals and paired comparisons from out-of-fold predictions.
 
 Repeated folds share subjects, so more repeats must not shrink an interval to nothing. Variances are those of
-Nadeau and Bengio (2003), and never less than one test set of all the subjects would have.
+Nadeau and Bengio (2003), and never less than one test set of all the subjects would have, given its families.
 """
 
 from collections.abc import Iterator, Sequence
@@ -12,6 +12,7 @@ from scipy import special
 from sklearn.metrics import roc_curve
 
 from adpipe.learning.outcomes import is_number
+from adpipe.learning.relatives import design_effect, influence_on_auc, influence_on_means
 from adpipe.learning.splits import Split
 
 METRICS = ("accuracy", "sensitivity", "specificity", "balanced_accuracy", "auc")
@@ -43,14 +44,23 @@ class OutOfFold:
     """(repeats, subjects), or (repeats, subjects, groups) for several groups."""
     splits: Sequence[Split]
     """Empty where one fixed model scored everybody."""
+    families: np.ndarray | None = None
+    """See `Target.families`."""
 
     @classmethod
-    def gather(cls, y: np.ndarray, splits: Sequence[Split], scores: Sequence[np.ndarray]) -> "OutOfFold":
+    def gather(
+        cls, y: np.ndarray, splits: Sequence[Split], scores: Sequence[np.ndarray], families: np.ndarray | None = None
+    ) -> "OutOfFold":
         """From the scores of each split's test subjects."""
         score = np.empty((splits[-1].repeat + 1, len(y), *scores[0].shape[1:]))
         for split, values in zip(splits, scores, strict=True):
             score[split.repeat, split.test] = values
-        return cls(y, score, splits)
+        return cls(y, score, splits, families)
+
+    @property
+    def units(self) -> int:
+        """The number of families, in which a person without relatives is one."""
+        return len(self.y if self.families is None else np.unique(self.families))
 
     @property
     def predicted(self) -> np.ndarray:
@@ -141,6 +151,25 @@ def _independent_trials(result: OutOfFold, area: float) -> list[float]:
     return [size, of_mean(positives), of_mean(negatives), of_mean(groups), np.mean(positives * negatives) / shared]
 
 
+def _design_effects(result: OutOfFold) -> np.ndarray:
+    """For each of METRICS, the factor by which families shrink its sample size."""
+    if result.families is None:
+        return np.ones(len(METRICS))
+    y, contrasts = result.y, result.contrasts()
+    members, right = np.array([member for member, _ in contrasts]), (result.predicted == y)[None]
+    called = np.array([result.predicted == code for code in ([True] if y.dtype == bool else range(len(members)))])
+    influences = [
+        influence_on_means(right, np.ones((1, len(y)), bool)),
+        influence_on_means(called, members),
+        influence_on_means(~called, ~members),
+        influence_on_means(right, y == np.unique(y)[:, None]),
+        np.sum([influence_on_auc(member, score) for member, score in contrasts], axis=0),
+    ]
+    # The effect is estimated from the families, so it has their degrees of freedom (Korn and Graubard 1998).
+    few = special.stdtrit(max(result.units - 1, 1), _UPPER) / special.stdtrit(len(y) - 1, _UPPER)
+    return few**2 * np.array([design_effect(influence, result.families) for influence in influences])
+
+
 def _wilson(share: float, trials: float) -> tuple[float, float]:
     spread = special.ndtri(_UPPER) ** 2 / trials
     centre, half = share + spread / 2, np.sqrt(spread * (share * (1 - share) + spread / 4))
@@ -149,19 +178,23 @@ def _wilson(share: float, trials: float) -> tuple[float, float]:
 
 
 def _share_intervals(result: OutOfFold, means: np.ndarray, variances: list[float]) -> Iterator[tuple[float, float]]:
-    for mean, variance, trials in zip(means, variances, _independent_trials(result, means[-1]), strict=True):
+    effective = _independent_trials(result, means[-1]) / _design_effects(result)
+    for mean, variance, trials in zip(means, variances, effective, strict=True):
         yield _wilson(mean, mean * (1 - mean) / variance if variance * trials > mean * (1 - mean) > 0 else trials)
 
 
 def _number_intervals(result: OutOfFold, means: np.ndarray, variances: list[float]) -> Iterator[tuple[float, float]]:
     """Fisher's interval for r. Those of 1 - r2 and the mean error are normal in their logarithms."""
     y, errors, (r, r2, mae) = result.y, result.score - result.y, means
-    z, r = special.stdtrit(len(y) - 1, _UPPER), np.clip(r, -1 + 1e-9, 1 - 1e-9)
-    half = z * np.sqrt(max(1 / max(len(y) - 3, 1e-9), variances[0] / (1 - r**2) ** 2))
+    z, r = special.stdtrit(result.units - 1, _UPPER), np.clip(r, -1 + 1e-9, 1 - 1e-9)
+    a, b = ((v - v.mean(-1, keepdims=True)) / np.maximum(v.std(-1, keepdims=True), 1e-300) for v in (y, result.score))
+    size = len(y) / design_effect(a * b - r * (a**2 + b**2) / 2, result.families)
+    half = z * np.sqrt(max(1 / max(size - 3, 1e-9), variances[0] / (1 - r**2) ** 2))
     yield np.tanh(np.arctanh(r) - half), np.tanh(np.arctanh(r) + half)
 
     def around(value: float, by_subject: np.ndarray, variance: float) -> np.ndarray:
-        error = np.sqrt(max(by_subject.var(axis=1).mean() / max(len(y) - 1, 1), variance))
+        effect = design_effect(by_subject - by_subject.mean(axis=1, keepdims=True), result.families)
+        error = np.sqrt(max(effect * by_subject.var(axis=1).mean() / max(len(y) - 1, 1), variance))
         return value * np.exp(np.array([-1, 1]) * min(z * error / max(value, 1e-12), 10))
 
     influence = (errors**2 - (1 - r2) * (y - y.mean()) ** 2) / (y.var() or np.nan)
@@ -187,19 +220,20 @@ def compare(first: OutOfFold, second: OutOfFold) -> dict[str, float]:
     """
     y = first.y
     if is_number(y):
-        groups = [(np.abs(first.score - y) - np.abs(second.score - y)).mean(axis=0)]
+        gain, members = (np.abs(first.score - y) - np.abs(second.score - y)).mean(axis=0), np.ones((1, len(y)), bool)
         metric, least, limit = NUMBER_METRICS.index("mae"), 1e-12, np.inf
     else:
         gain = ((first.predicted == y).astype(float) - (second.predicted == y)).mean(axis=0)
-        groups = [gain[y == code] for code in np.unique(y)]
+        members = y == np.unique(y)[:, None]
         metric, least, limit = _BALANCED, 1 / len(y), 1.0  # A difference is never known to better than one subject.
+    groups, effect = [gain[rows] for rows in members], design_effect(influence_on_means(gain, members), first.families)
     difference = float(np.mean([group.mean() for group in groups]))
     variance = max(
         _corrected_variance((first.by_fold() - second.by_fold())[:, metric], first.splits),
-        sum(group.var(ddof=1) / len(group) for group in groups) / len(groups) ** 2,
+        effect * sum(group.var(ddof=1) / len(group) for group in groups) / len(groups) ** 2,
         least**2,
     )
-    error, freedom = float(np.sqrt(variance)), min(len(first.splits), len(y)) - 1
+    error, freedom = float(np.sqrt(variance)), min(len(first.splits), first.units) - 1
     half = float(special.stdtrit(freedom, _UPPER)) * error
     return {
         "difference": difference,

@@ -66,14 +66,14 @@ class Target:
         return bool(np.bincount(self.y[rows], minlength=len(self.groups)).min() >= 2)
 
     def shuffled(self, blocks: np.ndarray, rng: np.random.Generator) -> "Target":
-        """Permute the outcome within each block, such as a site. Families swap whole, with others of their size."""
-        families = np.arange(len(blocks)) if self.families is None else self.families
-        _, first, family, sizes = np.unique(families, return_index=True, return_inverse=True, return_counts=True)
-        alike = (blocks[first] * (len(blocks) + 1) + sizes)[family]
-        y = np.empty_like(self.y)
-        y[np.lexsort((family, alike))] = self.y[np.lexsort((rng.random(len(first))[family], alike))]
+        """Permute the outcome within each block, such as a site. A family swaps whole, with one in the same blocks."""
+        family = np.arange(len(blocks)) if self.families is None else np.unique(self.families, return_inverse=True)[1]
+        members = np.zeros((family.max() + 1, np.ptp(blocks).astype(int) + 1), int)
+        np.add.at(members, (family, (blocks - blocks.min()).astype(int)), 1)
+        alike, y = np.unique(members, axis=0, return_inverse=True)[1].ravel()[family], np.empty_like(self.y)
+        y[np.lexsort((blocks, family, alike))] = self.y[np.lexsort((blocks, rng.random(len(members))[family], alike))]
         return replace(self, y=y)
 
     def score(self, splits: Sequence[Split], scores: Sequence[np.ndarray]) -> OutOfFold:
         """Gather the scores of each split's test subjects, for metrics and intervals."""
-        return OutOfFold.gather(self.y, splits, scores)
+        return OutOfFold.gather(self.y, splits, scores, self.families)

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _PARTIAL = re.compile(r"\.partial-[0-9a-f]{32}")
-TEXT_COLUMNS = ("subject", "diagnosis", "predicted", "group", "sex", "site", "status", "reason", "duplicate_of")
+TEXT_COLUMNS = ("subject", "diagnosis", "predicted", "group", "sex", "site", "status", "reason", "duplicate_of", "kin")
 
 
 @contextmanager

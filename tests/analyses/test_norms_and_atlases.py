@@ -2,10 +2,14 @@ import numpy as np
 import pytest
 
 from adpipe import Study
+from adpipe.analyses import norms
 from adpipe.atlases.template import MAP_GRID, load_atlas, load_head
 from adpipe.datasets.region_names import read_region_names
-from adpipe.geometry.files import save_volume
+from adpipe.geometry.files import load_volume, save_volume
 from adpipe.geometry.sampling import resample
+from adpipe.study.files import read_json
+from adpipe.study.layout import StudyFolder
+from adpipe.workflows.inventory import Inventory
 
 
 def test_centiles_stay_current_and_travel_in_the_model(adpipe, inputs, quick, tmp_path):
@@ -72,3 +76,37 @@ def test_an_atlas_gives_tables_that_follow_the_study(adpipe, inputs, tmp_path):
 def test_names_are_read_as_people_save_them(text, tmp_path):
     (tmp_path / "names.txt").write_text(text)
     assert read_region_names(tmp_path / "names.txt") == {1: "left a", 2: "b"}
+
+
+def test_one_person_under_two_ids_counts_once_on_the_surfaces(adpipe, inputs, tmp_path):
+    inputs.maps(9)
+    volume = load_volume(inputs.folder / "gm0.nii")
+    save_volume(volume.with_data(1.01 * volume.data), inputs.folder / "gm8.nii")
+    inputs.labels()
+    adpipe("preprocess", inputs.manifest, study := tmp_path / "study")
+    few = ["--jobs=1", "--set=stats.permutations=20", "--set=shape.structures=amygdala_left"]
+    adpipe("stats", study, "--set=stats.measures=shape", *few)
+    [tested] = read_json(study / "AD-vs-CN/stats.json")["tested"]
+    assert tested["design"]["left_out"] == {"008": "is probably the same person as 000"}
+    adpipe("shape", study, "--set=shape.repeats=1", "--set=shape.permutations=100", *few)
+    assert read_json(study / "AD-vs-CN/shape_summary.json")["map_test"]["subjects"] == 8
+
+
+def test_centiles_pass_over_coded_head_sizes_and_outlines_of_another_origin(adpipe, inputs, tmp_path):
+    inputs.maps(24)
+    inputs.labels()
+    for index, row in enumerate(inputs.rows):
+        row |= {"age": 60 + index * 7 % 24, "diagnosis": "CN", "tiv_ml": 999 if index == 5 else 1300 + 10 * index}
+    inputs.save()
+    adpipe("preprocess", inputs.manifest, study := tmp_path / "study")
+    assert "005: tiv_ml is 999, taken as a code" in adpipe("norms", study)
+    table = Study(study).table("centiles")
+    assert set(table["subject"][table["z"].isna()]) == {"005"}
+
+    inventory = Inventory(StudyFolder(study))
+    fitted, people = norms.read_norms(inventory), norms.people_table(inventory)
+    assert set(fitted.from_labels) == set(table["measure"])
+    origins = people[list(fitted.from_labels)].notna()
+    origins.loc["003", "hippocampus_left_ml"] = False
+    table = norms.centiles_table(fitted, people, people.iloc[:0, :0], origins).query("subject == '003'")
+    assert table["measure"][table["z"].isna()].tolist() == ["hippocampus_left_ml"]

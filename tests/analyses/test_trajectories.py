@@ -81,3 +81,25 @@ def test_stats_gives_adjusted_rates_and_trial_sizes_and_follows_the_visits(adpip
 
     adpipe("exclude", study.root, *(f"s{number:02}" for number in range(0, 18, 3)))
     assert "No trajectories were computed" in adpipe("stats", study.root, *quick, "--task", "AD-vs-CN")
+
+
+def test_a_spread_of_rates_that_follows_a_number_gets_variances_of_its_own(adpipe, inputs, tmp_path):
+    rng, scores = np.random.default_rng(0), np.repeat([29, 28, 27, 15], 10) + np.linspace(0, 0.9, 40)
+    slopes = np.resize([1, -1], 40) * np.where(scores < 20, 3, 0.3) * rng.uniform(0.7, 1.3, 40)
+    for number, (score, slope) in enumerate(zip(scores, slopes, strict=True)):
+        for days in DAYS[:2]:
+            inputs.scan(f"s{number:02}", days, mmse=score, pct=slope * days / 365.25)
+    record(inputs, study := StudyFolder(tmp_path / "study"))
+    adpipe(
+        "stats",
+        study.root,
+        "--jobs=1",
+        "--set=stats.region_permutations=50",
+        "--set=stats.measures=regions",
+        "--task=mmse",
+    )
+    found = Study(study.root).table("trajectories", "mmse").query("kind == 'per_unit'")["standard_error"]
+    weighted = np.polyfit(scores, slopes, 1, w=np.repeat(1 / slopes.reshape(4, 10).std(axis=1), 10), cov=True)[1]
+    assert found.to_numpy() == pytest.approx(np.sqrt(weighted[0, 0]), rel=0.1)
+    assert found.min() > 1.2 * stats.linregress(scores, slopes).stderr
+    assert "each band of it" in (study.report_dir / "methods.html").read_text("utf-8")

@@ -94,11 +94,18 @@ def test_new_patches_make_the_classification_stale(adpipe, analyses, inputs, stu
     assert states() == ["done", "done"]
 
 
-def test_a_map_in_other_units_is_named(adpipe, inputs, study, quick):
-    inputs.maps(6)
+def test_a_map_in_other_units_is_left_out_and_gets_no_prediction(adpipe, inputs, study, quick, tmp_path):
+    inputs.maps(8)
     volume = load_volume(inputs.folder / "gm4.nii")
     save_volume(volume.with_data(255 * volume.data), inputs.folder / "gm4.nii")
-    assert "The gm map of 004 is over" in adpipe("run", inputs.manifest, study.root, "--jobs", 1, *quick)
+    adpipe("preprocess", inputs.manifest, study.root)
+    assert "the gm map of 004 is over" in adpipe("classify", study.root, "--jobs", 1, *quick)
+    folder = study.task_dir("AD-vs-CN")
+    for name in ("splits.tsv", "predictions.tsv"):
+        assert set(read_table(folder / name)["subject"]) == {f"{n:03}" for n in range(8)} - {"004"}
+    assert "No prediction for 004;" in adpipe(
+        "predict", folder / "model.adpipe", inputs.manifest, tmp_path / "o", status=1
+    )
 
 
 def test_shape_shows_its_result_and_who_is_missing(adpipe, inputs, study, quick):

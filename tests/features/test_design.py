@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from adpipe.config.analysis import ConfoundsConfig
-from adpipe.features.design import DEFINES_GROUPS, choose_design
+from adpipe.features.design import DEFINES_GROUPS, Covariate, choose_design, usable
 
 TRUTH = np.arange(40) < 20
 AGE = np.random.default_rng(0).normal(70, 5, 40)
@@ -38,3 +38,12 @@ def test_missing_values_and_unknown_levels_count_as_average():
 def test_small_and_unseen_sites_share_the_last_code():
     design, _ = choose(site=["lone", *(["a", "b"] * 19), None])
     assert design.site_codes(pd.DataFrame({"site": ["a", "b", "lone", "new", None]})).tolist() == [0, 1, 2, 2, 2]
+
+
+def test_a_code_for_missing_is_judged_by_the_training_values_and_counts_as_empty():
+    coded = pd.DataFrame({"pack_years": [*np.arange(30.0), 999]})
+    covariate, emptied = (Covariate.fit(each["pack_years"]) for each in (coded, coded.replace(999, np.nan)))
+    assert covariate.means == emptied.means == 14.5
+    new = pd.DataFrame({"pack_years": [20, -99, 999, 1000, 998]})
+    assert covariate(new).ravel().tolist() == [5.5, 0, 0, 985.5, 983.5]
+    assert not usable(pd.DataFrame({"smoker": [0, 0, 0, 999]}), ["smoker"])

@@ -63,3 +63,12 @@ def test_people_unlike_the_controls_are_refused_with_the_reason():
     reasons = design.refusals(people)
     assert all(word in why for word, why in zip(["outside", "No age", "this sex", "head size"], reasons, strict=False))
     assert reasons[4] == ""
+
+
+def test_a_second_scan_of_each_control_narrows_no_centile():
+    people, new = cohort(24, 100, 1), cohort(200, 100, 1, seed=1).query("30 < age < 80")
+    twice = pd.concat([people, people], ignore_index=True)
+    fits = [fit_curves(people, people.index.to_series())]
+    fits += [fit_curves(twice, pd.Series(kin, twice.index)) for kin in (np.arange(48) % 24, np.arange(48))]
+    once, linked, unlinked = (np.mean(abs(curves[0].z_scores(new).to_numpy()) > 1.96) for curves, _ in fits)
+    assert linked == pytest.approx(once, abs=0.02) and unlinked > once + 0.04

@@ -74,9 +74,27 @@ def test_a_small_group_that_varies_more_is_noticed_and_flipping_signs_holds_the_
                 for flip in (False, True)
             ]
         )
-    assert design.uneven_groups(values, np.arange(100)) == ["a"] and not design.uneven_groups(noise, np.arange(100))
+    assert design.uneven(values, np.arange(100)) == ["a"] and not design.uneven(noise, np.arange(100))
     permuted, flipped = np.mean(alarms, axis=0)
     assert permuted > 0.15 and 0.01 < flipped < 0.09
+
+
+def test_a_variance_that_follows_a_number_is_noticed_and_flipping_signs_holds_the_error():
+    score, alarms, places = np.random.default_rng(0).gamma(1.5, 3, 60), [], np.arange(100)
+    design = build_design(Outcome("loss", pd.Series(score)), pd.DataFrame(index=range(60)))
+    for seed in range(100):
+        noise = np.random.default_rng(seed).normal(size=(60, 100))
+        values = noise * (1 + score / 15)[:, None]
+        found = (permutation_test(design.model(), values, permutations=50, seed=seed, flip=f) for f in (False, True))
+        alarms.append(
+            [*(p.peak.min() < 0.05 for p in found), *(bool(design.uneven(v, places)) for v in (values, noise))]
+        )
+    permuted, flipped, noticed, imagined = np.mean(alarms, axis=0)
+    assert permuted > 0.2 and flipped < 0.1 and noticed == 1 and imagined < 0.05
+
+    groups = Outcome("group", pd.Series(list("ab") * 30), "ab")
+    moderated = build_design(groups, pd.DataFrame({"loss": score}), interaction="loss")
+    assert moderated.uneven(values, places) == ["a-vs-b x loss"]
 
 
 def test_the_test_is_two_sided_and_the_same_on_any_number_of_threads():

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -8,7 +9,7 @@ from scipy.spatial.distance import cdist
 from sklearn import metrics as reference
 
 from adpipe.learning.scores import OutOfFold, compare, mean_roc, metrics, summarise
-from adpipe.learning.splits import repeated_splits
+from adpipe.learning.splits import family_splits, repeated_splits
 
 TRUTH = np.arange(60) < 24
 
@@ -91,3 +92,32 @@ def test_a_numbers_intervals_cover_the_truth():
         summary = summarise(OutOfFold(0.6 * signal + 0.8 * noise, 0.6 * signal[None], []))
         covered.append([summary[f"{name}_low"] < value < summary[f"{name}_high"] for name, value in truth.items()])
     assert np.mean(covered, axis=0) == pytest.approx([0.95] * 3, abs=0.035)
+
+
+@pytest.mark.parametrize("kind", ["two", "three", "number"])
+def test_a_copy_of_each_person_narrows_no_interval(kind):
+    rng, codes = np.random.default_rng(0), np.arange(90) % 3
+    y = {"two": codes == 0, "three": codes, "number": rng.normal(size=90)}[kind]
+    signal = np.eye(3)[codes] if kind == "three" else y - 0.5
+
+    def widths(rows, families):
+        splits = family_splits(np.zeros(len(rows)), rows, folds=30, repeats=1, seed=0)
+        first, second = (OutOfFold(y[rows], score[None, rows], [], families) for score in scores)
+        found = summarise(first) | compare(*(replace(each, splits=splits) for each in (first, second)))
+        return np.array([found[name[:-3] + "high"] - found[name] for name in found if name.endswith("_low")])
+
+    scores, twice = signal + rng.normal(0, 0.7, (2, *signal.shape)), np.arange(180) // 2
+    once = widths(np.arange(90), None)
+    assert_allclose(widths(twice, twice), once, rtol=0.03)
+    assert np.all(widths(twice, None)[:-1] < 0.75 * once[:-1])
+
+
+def test_relatives_whose_errors_differ_cost_little_unless_nobody_errs():
+    y, families = np.arange(600) < 300, np.arange(600) // 3
+    noisy = y - 0.5 + np.random.default_rng(0).normal(size=600)
+    for score, low, high in ((noisy, 1, 1.1), (y - 0.5, 2.9, 3.1)):
+        related, unrelated = (summarise(OutOfFold(y, score[None], [], each)) for each in (families, None))
+        ratio = (related["accuracy_high"] - related["accuracy_low"]) / (
+            unrelated["accuracy_high"] - unrelated["accuracy_low"]
+        )
+        assert low <= ratio < high

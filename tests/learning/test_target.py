@@ -26,3 +26,11 @@ def test_families_stay_whole_in_splits_and_shuffles(y):
     shuffled = target.shuffled(np.zeros(60, int), np.random.default_rng(0)).y
     assert sorted(shuffled) == sorted(y) and (shuffled != y).any()
     assert (pd.Series(shuffled).groupby(FAMILIES).nunique() == 1).all()
+
+
+def test_families_that_span_sites_are_shuffled_within_sites():
+    sites, families = np.array([0, 0, 0, 1, 1, 0, 1, 1] * 5), np.arange(40) // 2
+    target = Target([], np.arange(40.0), families=families)
+    source = target.shuffled(sites, np.random.default_rng(0)).y.astype(int)
+    assert sorted(source) == list(range(40)) != source.tolist()
+    assert (sites[source] == sites).all() and (families[source[::2]] == families[source[1::2]]).all()

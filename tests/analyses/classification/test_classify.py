@@ -6,7 +6,6 @@ from map_cohorts import LEFT_HIPPOCAMPUS_MM
 from sklearn.metrics import balanced_accuracy_score
 
 from adpipe import classify, extract_patches
-from adpipe.analyses import classify as stage
 from adpipe.errors import InputError
 from adpipe.geometry.files import load_volume
 from adpipe.geometry.sampling import sample
@@ -56,7 +55,7 @@ def test_the_feature_table_has_every_subject_and_patch(trained):
 
 
 def test_nothing_is_redone_until_an_input_changes(study, edit, settings, monkeypatch):
-    monkeypatch.setattr(stage, "measurements", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr("adpipe.analyses.patches.measurements", lambda *_, **__: 1 / 0)
     extract_patches(study.root, **settings(), jobs=1)
     classify(study.root, **settings(), jobs=1)
     assert "selected" in table(study, "patches")

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from map_cohorts import LEFT_HIPPOCAMPUS_MM, write_manifest
+from scipy.stats import binomtest
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
 import adpipe
@@ -116,3 +117,36 @@ def test_one_person_under_two_ids_and_relatives_share_a_fold(cohort, tmp_path):
     splits = study.table("splits", "AD-vs-CN")
     folds = splits.groupby([splits["subject"].str[:3].replace("s29", "s27"), "repeat"])["fold"]
     assert (folds.nunique() == 1).all() and splits["fold"].nunique() == 3
+
+
+def test_relatives_and_rescans_widen_the_external_intervals(stages, cohort, tmp_path):
+    new = cohort[24:].assign(family=[None] * 10 + ["A", "a"])
+    again = new[:3].assign(subject=lambda rows: rows["subject"] + "b")
+    for row, path in again["gm"].items():
+        volume = load_volume(path)
+        again.loc[row, "gm"] = save_volume(volume.with_data(1.02 * volume.data), tmp_path / f"{row}.nii")
+    out = apply(stages, "AD+MCI-vs-CN", pd.concat([new, again]), tmp_path)
+    kin = out.table("predictions").dropna(subset="kin").groupby("kin")["subject"].agg(set)
+    assert kin.tolist() == [{"s24", "s24b"}, {"s25", "s25b"}, {"s26", "s26b"}, {"s34", "s35"}]
+    for count, study in ((15, out), (14, None)):
+        [row] = (study or adpipe.exclude(out, "s30")).table("metrics").itertuples()
+        unrelated = binomtest(round(row.accuracy * count), count).proportion_ci(method="wilson")
+        assert row.subjects == count and row.accuracy_low < unrelated.low - 0.02
+
+
+def test_a_coded_covariate_gives_the_results_of_an_empty_cell(cohort, tmp_path):
+    found, overrides = (
+        [],
+        [*OPTIONS["overrides"], "features.confounds.covariates=education", "classify.classifiers=ml-tps"],
+    )
+    for name, cells in {"coded": [999, -1, -4], "empty": [None] * 3}.items():
+        people = cohort.assign(education=[*cells[:2], *(8 + np.arange(33) % 11), cells[2]])
+        study = adpipe.preprocess(saved(people[:30], tmp_path / "in.csv"), tmp_path / name, jobs=1)
+        adpipe.classify(study, tasks="AD+MCI-vs-CN", overrides=overrides, jobs=1)
+        out = adpipe.predict(
+            study.path / "AD+MCI-vs-CN/model.adpipe", saved(people[35:], tmp_path / "new.csv"), tmp_path / f"{name}_out"
+        )
+        found.append([study.table("predictions", "AD+MCI-vs-CN"), out.table("predictions")])
+    assert all(map(pd.DataFrame.equals, *found)) and "no usable education" in found[0][1].loc[0, "notes"]
+    warnings = read_json(tmp_path / "coded/AD+MCI-vs-CN/classification.json")["warnings"]
+    assert any(each.startswith("s00: education is 999, taken as a code") for each in warnings)
