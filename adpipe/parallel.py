@@ -2,6 +2,8 @@
 
 import os
 import sys
+import threading
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
@@ -50,7 +52,21 @@ def batches(items: Sequence[T], most: int, jobs: int) -> list[Sequence[T]]:
     return [items[part * len(items) // count : (part + 1) * len(items) // count] for part in range(count)]
 
 
-def _call_in(folder: Path, function: Callable[[Any], T], item: Any) -> T:
+@cache
+def _end_with(parent: int) -> None:
+    """Have this worker stop once its parent is killed. It would go on writing, and hold its memory for minutes."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    if os.getpid() != parent:  # Where joblib cannot start workers, it works in the parent itself.
+        threading.Thread(target=watch, daemon=True).start()
+
+
+def _work_for(parent: int, folder: Path, function: Callable[[Any], T], item: Any) -> T:
+    _end_with(parent)
     os.chdir(folder)  # Workers are reused, and keep the folder in which they were started.
     return function(item)
 
@@ -79,6 +95,5 @@ def parallel_map(
 
         with parallel_config("loky", inner_max_num_threads=1):
             parallel = Parallel(workers, return_as="generator")
-        yield from progress(
-            parallel(delayed(_call_in)(Path.cwd(), function, item) for item in items), len(items), label
-        )
+        calls = (delayed(_work_for)(os.getpid(), Path.cwd(), function, item) for item in items)
+        yield from progress(parallel(calls), len(items), label)
