@@ -158,6 +158,8 @@ AS_IN_FIREFOX = """
     const setItem = (key, text) => (own[key] = text, shared.setItem(location.pathname, JSON.stringify(own)));
     Object.defineProperties(own, { getItem: { value: key => own[key] ?? null }, setItem: { value: setItem } });
     Object.defineProperty(window, "localStorage", { value: own });
+    const listen = addEventListener;  // A busy browser's frame answers late.
+    window.addEventListener = (type, act) => listen(type, type === "message" ? e => setTimeout(act, 300, e) : act);
 """
 
 

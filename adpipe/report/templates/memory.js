@@ -6,6 +6,7 @@
 // a hidden frame, sends it every change, and copies back all that it has.
 
 const PREFIX = `${new URL("..", document.currentScript.src)} `;
+const PATIENCE_MS = 5000; // Links must still work where the frame never answers.
 
 // A browser that is set to block site data throws at the very mention of its storage. The page then keeps its own.
 function openStorage() {
@@ -20,13 +21,12 @@ function openStorage() {
 const storage = openStorage();
 const recall = (name) => JSON.parse(storage.getItem(PREFIX + name));
 const store = (entries) => entries.forEach(([key, text]) => key.startsWith(PREFIX) && storage.setItem(key, text));
-let send = async () => {};
+let send = () => {};
 
-// The promise is kept once it is safe to leave the page.
 function keep(name, value) {
   const entries = [[PREFIX + name, JSON.stringify(value)]];
   store(entries);
-  return send(entries);
+  send(entries);
 }
 
 if (location.pathname.endsWith("/memory.html")) {
@@ -40,7 +40,8 @@ if (location.pathname.endsWith("/memory.html")) {
   const loaded = new Promise((done) => frame.addEventListener("load", done));
   document.body.append(frame);
   let waiting = 0;
-  send = async (entries) => {
+  let latest;
+  const exchange = async (entries) => {
     waiting += 1;
     await loaded;
     const { port1, port2 } = new MessageChannel();
@@ -50,5 +51,14 @@ if (location.pathname.endsWith("/memory.html")) {
     store(data);
     dispatchEvent(new Event("storage"));
   };
+  send = (entries) => (latest = exchange(entries));
   for (const event of ["pageshow", "focus"]) addEventListener(event, () => send([]));
+  // Leaving would take the frame along, and lose a change that is still on its way there.
+  document.addEventListener("click", async (event) => {
+    const link = event.target.closest("a[href]");
+    if (!link || !waiting || event.ctrlKey || event.metaKey || event.shiftKey) return;
+    event.preventDefault();
+    await Promise.race([latest, new Promise((done) => setTimeout(done, PATIENCE_MS))]);
+    location.href = link.href;
+  });
 }

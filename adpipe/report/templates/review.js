@@ -95,8 +95,8 @@ function setUpSubject(bar) {
   }
 
   for (const button of buttons) {
-    button.addEventListener("click", async () => {
-      await decide(bar.dataset, button.value);
+    button.addEventListener("click", () => {
+      decide(bar.dataset, button.value);
       show();
       if (button.value) next.click();
     });
