@@ -18,7 +18,7 @@ from adpipe.study.store import Draft, Result, Store
 
 log = logging.getLogger(__name__)
 
-DEMO_SETTINGS = ("validation.repeats=20", "stats.permutations=200")
+DEMO_SETTINGS = ("validation.repeats=10", "stats.permutations=100")
 PEOPLE_PER_GROUP, VISITS = 8, 3
 _GROUPS = {  # At the baseline, then each year.
     "atrophy": (Atrophy(-0.3, 0.3), Atrophy(-0.06, 0.1)),

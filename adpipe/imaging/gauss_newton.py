@@ -19,6 +19,7 @@ from adpipe.imaging import elastic
 from adpipe.imaging.alignment import robust_weights, spread
 from adpipe.imaging.atrophy import Patterns
 from adpipe.imaging.linearised import Linearised
+from adpipe.imaging.noise_shares import noise_shares
 from adpipe.imaging.series import Series
 from adpipe.imaging.solver import CosineBasis, solve
 from adpipe.imaging.spline import SLOPES, VALUE
@@ -36,14 +37,15 @@ _THINNED = np.s_[::2, ::2, ::2]
 
 
 def read(series: Series, velocities: Sequence[np.ndarray] | None) -> tuple[np.ndarray, np.ndarray]:
-    """The (visits, n) values where the velocities, if any, lead, and their mean with its derivatives."""
+    """The (visits, n) values where the velocities, if any, lead, and their `noise_shares` mean and its derivatives."""
     values, total = [], np.zeros((len(series.points_mm), 10), "f4")
-    for index, visit in enumerate(series.visits):
+    for index, (visit, shares) in enumerate(zip(series.visits, noise_shares(series), strict=True)):
         flow = velocities and Displacement(velocities[index], series.grid).exponential()
         samples = visit.at(series.points_mm + series.in_region(flow.data) if flow else series.points_mm)
         values.append(samples[:, VALUE] * series.gain)
+        samples *= shares
         total += samples
-    total *= series.gain[:, None] / len(values)
+    total *= series.gain[:, None]
     return np.stack(values), total
 
 
@@ -150,7 +152,7 @@ def fit_visits(series: Series, patterns: Patterns) -> tuple[Fit, list[np.ndarray
         if step:
             values, mean = read(series, velocities)
         model = Linearised(series, mean, patterns)
-        targets = mean[:, VALUE] - values[fit.solved]
+        targets = values.mean(0) - values[fit.solved]
         for row, index in enumerate(fit.solved if step else []):  # As if the visit had not been moved.
             targets[row] += model.shift(velocities[index]) - model.strain(fit.elastic_part(row))
         before = [velocities[index][_THINNED][brain] for index in fit.solved]

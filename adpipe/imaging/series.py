@@ -93,16 +93,20 @@ def average(visits: Sequence[Visit], part: Callable[[Visit], Volume], grid: Grid
     return np.reshape(total, (*grid.shape, *part(visits[0]).data.shape[3:])) / np.float32(len(visits))
 
 
-def _skull_mm(visits: Sequence[Visit]) -> np.ndarray | None:
-    """Points of the skull above the face, since eyes, jaw and neck move. None unless every visit shows enough of it."""
+def _skull_mm(visits: Sequence[Visit]) -> tuple[np.ndarray, np.ndarray] | None:
+    """Points of the skull's vault, and of its base, clear of the eyes, jaw and neck, which move.
+
+    None unless every visit shows enough of the vault.
+    """
     if any(visit.stripped for visit in visits):
         return None
     grid = HEAD_GRID.with_spacing(2)
-    points_mm = grid.points_mm()
     distance_mm = _outside_mm(average(visits, lambda visit: visit.cavity, grid, 0) > 0.5, 2, SKULL_MM[1])
-    above_face = points_mm[..., 2] > -15 + 0.35 * points_mm[..., 1]
-    skull_mm = points_mm[(distance_mm > SKULL_MM[0]) & (distance_mm < SKULL_MM[1]) & above_face]
-    return skull_mm if seen_by_all(visits, skull_mm).mean() > 0.3 else None
+    shell_mm = grid.points_mm()[(distance_mm > SKULL_MM[0]) & (distance_mm < SKULL_MM[1])]
+    _, y, z = shell_mm.T
+    above_face = z > -15 + 0.35 * y
+    vault_mm, base_mm = shell_mm[above_face], shell_mm[~above_face & (y < -10) & (z > -55)]
+    return (vault_mm, base_mm) if seen_by_all(visits, vault_mm).mean() > 0.3 else None
 
 
 def _bending_mm(visits: Sequence[Visit], skull_mm: np.ndarray) -> np.ndarray:
@@ -155,11 +159,13 @@ def prepare_series(visits: Iterable[Visit], masks: Sequence[Volume | None], marg
 
     points_mm = HEAD_GRID.points_mm()
     drift_pct = distortion_mm = np.full(len(visits), np.nan)
-    if (skull_mm := _skull_mm(visits)) is not None:
+    if skull := _skull_mm(visits):
         # An adult's skull keeps its size and shape, so any change of it is the scanner's (Smith et al. 2002).
-        visits = align(visits, skull_mm, motion.AFFINE, 8)
+        visits = align(visits, skull[0], motion.AFFINE, 8)
         drift_pct = np.array([100 * np.log(np.linalg.det(visit.to_scan)) for visit in visits])
         require_like_size(drift_pct)
+        # The vault is nearly a sphere, on which a radial distortion is a change of scale. The base tells them apart.
+        skull_mm = np.vstack(skull)
         visits = _without_distortion(visits, skull_mm, brain_mm)
         distortion_mm = _bending_mm(visits, skull_mm)
     tissues = average(visits, lambda visit: visit.tissues, HEAD_GRID, 0)

@@ -154,6 +154,14 @@ def test_a_ghost_is_not_read_as_hippocampal_change(measure, change, head, later)
         assert_allclose(ghosted[rate], change.measures[rate], atol=0.15)
 
 
+def test_a_noisier_followup_is_not_read_as_loss(measure, change, head, later):
+    """Noise and its negative cancel the random error, and leave the bias."""
+    noise = np.random.default_rng(0).normal(0, 0.05 * np.percentile(later.data, 90), later.data.shape)
+    both = [measure(head, later.with_data(np.abs(later.data + sign * noise))).measures for sign in (1, -1)]
+    for rate, most in ((BRAIN, 0.08), (HIPPOCAMPUS, 0.2)):
+        assert_allclose(np.mean([measures[rate] for measures in both]), change.measures[rate], atol=most)
+
+
 def test_a_followup_that_moved_is_refused(measure, head, later):
     still = later.data.astype("f4")
     nodded = ndimage.rotate(still, 10, (1, 2), reshape=False, order=1)
