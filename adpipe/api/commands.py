@@ -160,7 +160,7 @@ def run_group_level(
 
 @_documented
 def demo(study: Place, *, config: Sources = (), overrides: Overrides = (), jobs: int | None = None) -> Study:
-    """Simulate a small two-visit cohort from the template, and run every stage on it."""
+    """Simulate a small three-visit cohort from the template, and run every stage on it."""
     from adpipe.api.demo import DEMO_SETTINGS, simulate_into
 
     (folder, settings), jobs = open_study(study, config, overrides, DEMO_SETTINGS), jobs or usable_cpus()

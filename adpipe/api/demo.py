@@ -19,7 +19,7 @@ from adpipe.study.store import Draft, Result, Store
 log = logging.getLogger(__name__)
 
 DEMO_SETTINGS = ("validation.repeats=10", "stats.permutations=100")
-PEOPLE_PER_GROUP, VISITS = 8, 3
+PEOPLE_PER_GROUP, VISITS = 7, 3
 _GROUPS = {  # At the baseline, then each year.
     "atrophy": (Atrophy(-0.3, 0.3), Atrophy(-0.06, 0.1)),
     "CN": (Atrophy(0, 0), Atrophy(-0.01, 0.02)),
@@ -55,7 +55,7 @@ def simulate_cohort(folder: Path, draft: Draft, *, seed: int, jobs: int) -> None
 def simulate_into(study: StudyFolder, seed: int, jobs: int) -> Path:
     """Simulate the cohort in a study's sourcedata, once for a seed, and return its manifest."""
     mark_simulated(study, True)
-    store, result = Store(study), Result(key=digest(seed, __version__, VISITS))
+    store, result = Store(study), Result(key=digest(seed, __version__, PEOPLE_PER_GROUP, VISITS))
     if not store.is_current("simulation", result.key):
         log.info("Simulating a cohort from the template, in %s", study.source_dir)
         with store.replacing("simulation", result) as draft:
