@@ -25,6 +25,11 @@ def analysis_mask() -> np.ndarray:
 
 
 @cache
+def _voxels() -> np.ndarray:
+    return np.flatnonzero(analysis_mask())
+
+
+@cache
 def _points_mm() -> np.ndarray:
     return MAP_GRID.points_mm()[analysis_mask()]
 
@@ -55,4 +60,4 @@ def has_odd_scale(totals: np.ndarray) -> np.ndarray:
 
 def as_row(volume: Volume, fwhm_mm: float) -> np.ndarray:
     """The smoothed voxels inside `analysis_mask`."""
-    return smooth(volume, fwhm_mm / FWHM_PER_SIGMA).data[analysis_mask()]
+    return smooth(volume, fwhm_mm / FWHM_PER_SIGMA).data.take(_voxels())

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 import numpy as np
 from scipy.special import softmax
@@ -138,15 +139,20 @@ def without_shear(volume: Volume) -> Volume:
     return resample(volume, volume.grid.enclosing(volume.grid.spacing_mm.min()), fill=0)
 
 
+@lru_cache(16)  # A cohort's maps are all blurred alike.
+def _blur_matrix(old: int, new: int, step: float, start: float, sigma_voxels: float) -> np.ndarray:
+    """(new, old) Gaussian weights about every ``step`` old voxels from ``start``."""
+    centres = step * np.arange(new) + start
+    weights = softmax(-0.5 * ((centres[:, None] - np.arange(old)) / sigma_voxels) ** 2, axis=1)
+    weights[weights < 1e-4 * weights.max(1, keepdims=True)] = 0
+    return (weights / weights.sum(1, keepdims=True)).astype("f4")
+
+
 def _blurred_onto(volume: Volume, grid: Grid, sigma_mm: float | np.ndarray) -> Volume:
     """One small matrix product per axis, which is several times faster than filtering. ``grid`` has the same axes."""
     to_old = np.linalg.inv(volume.grid.affine) @ grid.affine
-    matrices = []
-    for axis, sigma_voxels in enumerate(np.maximum(sigma_mm / volume.grid.spacing_mm, 1e-3)):
-        centres = to_old[axis, axis] * np.arange(grid.shape[axis]) + to_old[axis, 3]
-        weights = softmax(-0.5 * ((centres[:, None] - np.arange(volume.grid.shape[axis])) / sigma_voxels) ** 2, axis=1)
-        weights[weights < 1e-4 * weights.max(1, keepdims=True)] = 0
-        matrices.append((weights / weights.sum(1, keepdims=True)).astype("f4"))
+    sigmas_voxels = np.maximum(sigma_mm / volume.grid.spacing_mm, 1e-3)
+    matrices = list(map(_blur_matrix, volume.grid.shape, grid.shape, to_old.diagonal(), to_old[:, 3], sigmas_voxels))
     return Volume(along_axes(matrices, contiguous(volume.data, dtype="f4")), grid)
 
 
