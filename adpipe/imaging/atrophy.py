@@ -25,6 +25,8 @@ FINE_MM = 6
 """Motion smoother than this is well seen, and the stiffness hardly shrinks it."""
 OUTLINE_MM = 2.0
 """How unsure a structure's outline is. A sharper pattern packs the neighbours' loss inside it."""
+FIRST_STRUCTURE = 2
+"""Its place in `Patterns.uniform`."""
 
 
 class Patterns(NamedTuple):
@@ -65,13 +67,14 @@ def atrophy_patterns(series: Series, structures: Sequence[np.ndarray]) -> Patter
     return Patterns(patterns, patterns[0] - resample(coarse, series.grid).data)
 
 
-def _divergence(velocity: np.ndarray, spacing_mm: float) -> np.ndarray:
-    return np.sum([np.gradient(velocity[..., axis], spacing_mm, axis=axis) for axis in range(3)], 0)
-
-
 def deblur(values: np.ndarray) -> np.ndarray:
     """Undo the blur of a central difference and of one trilinear interpolation: variances of 1/3 and 1/6 voxel."""
     return values - np.float32((1 / 3 + 1 / 6) / 2) * ndimage.laplace(values)
+
+
+def swelling_rate(velocity: np.ndarray, spacing_mm: float) -> np.ndarray:
+    """The change of log volume at each voxel: the divergence, without the blur of measuring it."""
+    return deblur(np.sum([np.gradient(velocity[..., axis], spacing_mm, axis=axis) for axis in range(3)], 0))
 
 
 def restore_rim(series: Series, velocities: Sequence[np.ndarray], structures: Sequence[np.ndarray]) -> list[np.ndarray]:
@@ -86,21 +89,18 @@ def restore_rim(series: Series, velocities: Sequence[np.ndarray], structures: Se
     free = series.region & ~ndimage.maximum_filter(np.sum([0 * tissue, *structures], 0) > 0.5, 3)
     pure, rim, fluid = (tissue > PURE) & series.region, (tissue > RIM) & (tissue <= PURE) & free, (tissue <= RIM) & free
 
-    def growth(velocity: np.ndarray) -> np.ndarray:
-        return deblur(_divergence(velocity, spacing_mm))
-
     def nearby(values: np.ndarray) -> np.ndarray:
         return downsample(Volume(values, grid), NEARBY_MM / 2, NEARBY_MM).data
 
     # The rim is about one voxel thick, so the grid keeps only this share of a change that is put there.
-    unit = growth(swelling(grid, rim.astype("f4"), fluid))
+    unit = swelling_rate(swelling(grid, rim.astype("f4"), fluid), spacing_mm)
     kept = (unit[series.brain].sum() - unit[pure].mean() * series.brain.sum()) / rim.sum() if rim.any() else 1
     coarse = downsample(Volume(pure, grid), NEARBY_MM / 2, NEARBY_MM)
     near_pure, near_rim, inner = coarse.data + 1e-4, nearby(rim) + 1e-4, rim & series.brain
     near_inner = nearby(inner)
     restored = []
     for velocity in velocities:
-        values = growth(velocity)
+        values = swelling_rate(velocity, spacing_mm)
         lacking = resample(
             coarse.with_data((nearby(values * pure) / near_pure * near_inner - nearby(values * inner)) / near_rim), grid
         )

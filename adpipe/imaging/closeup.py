@@ -2,7 +2,7 @@
 
 They are small and have faint edges, so their volume follows the stiffness as much as the scans: tissue that shears past
 one, or shrinks beside it, passes for its own loss. So does a ghost of 1%. Over the whole brain a supple fit would be
-noisy and slow to solve. Here it costs a tenth as much.
+slow to solve, and from voxel to voxel it is noisy even here. So only each structure's change of volume is kept.
 """
 
 from collections.abc import Sequence
@@ -10,9 +10,9 @@ from collections.abc import Sequence
 import numpy as np
 from nibabel.affines import from_matvec
 
-from adpipe.geometry.sampling import sample, smooth
+from adpipe.geometry.sampling import sample
 from adpipe.geometry.volume import Volume, bounding_box, box_grid
-from adpipe.imaging.atrophy import Patterns
+from adpipe.imaging.atrophy import FIRST_STRUCTURE, Patterns, swelling_rate
 from adpipe.imaging.gauss_newton import Fit, balanced
 from adpipe.imaging.linearised import Linearised
 from adpipe.imaging.series import SPACING_MM, Series, average
@@ -21,8 +21,6 @@ STIFFNESS, ITERATIONS = 0.1, 20
 """Stiffer misreads a sheared hippocampus by a fifth. Suppler adds more noise than it removes bias."""
 MARGIN_MM = 18
 """Holds the edges that place the structures: the temporal horn, the collateral sulcus and the cisterns."""
-FADE_MM, NEAR = 3, 0.15
-"""The close-up counts in full where the structures, blurred this much, reach this share: to about 3 mm from them."""
 GHOST_SHIFTS_MM = np.array([-12, -10.5, -9, -7.5, -6, -4.5, -3, 3, 4.5, 6, 7.5, 9, 10.5, 12], "f4")
 """Nearer copies are a change of sharpness. Further ones are too unlike the anatomy to pass for its change."""
 
@@ -43,10 +41,10 @@ def ghost_terms(series: Series) -> list[np.ndarray]:
 
 
 class Closeup:
-    """The fit of a whole brain and its ``velocities``, refined around a soft mask of some ``structures``."""
+    """The fit of a whole brain and its ``velocities``, refined for soft masks of the first ``structures``."""
 
-    def __init__(self, whole: Fit, velocities: Sequence[np.ndarray], structures: np.ndarray) -> None:
-        self._box = box = bounding_box(structures > 0, round(MARGIN_MM / SPACING_MM))
+    def __init__(self, whole: Fit, velocities: Sequence[np.ndarray], structures: Sequence[np.ndarray]) -> None:
+        self._box = box = bounding_box(np.any(structures, 0), round(MARGIN_MM / SPACING_MM))
         series, rows = whole.series.cropped(box), range(len(whole.solved))
         kept = whole.series.volume(np.arange(len(whole.series.voxels))).data[box][series.region]
         patterns = Patterns(whole.model.patterns[(slice(None), *box)].copy(), whole.model.thickening[box].copy())
@@ -56,10 +54,17 @@ class Closeup:
         # The free terms stay as the whole brain set them, and only what they lack here is fitted.
         fit.improve(model, fit.residuals + [model.shift(own) for own in stiff], ITERATIONS)
         changes = balanced([fit.elastic_part(row) - stiff[row] + fit.atrophy(row) for row in rows])
-        self._velocities = [velocity[box] + change for velocity, change in zip(velocities, changes, strict=True)]
-        self._weight = np.minimum(smooth(Volume(structures[box], series.grid), FADE_MM).data / NEAR, 1)[..., None]
+        self._weights = np.array([mask[box].ravel() / mask.sum() for mask in structures])
+        self._patterns = whole.model.patterns[FIRST_STRUCTURE : FIRST_STRUCTURE + len(structures)]
+        self._wanted = [self._growth(own[box] + change) for own, change in zip(velocities, changes, strict=True)]
 
-    def blend_into(self, velocities: Sequence[np.ndarray]) -> None:
-        """Put the close-up in its place in each visit's velocity over the whole brain."""
-        for velocity, close in zip(velocities, self._velocities, strict=True):
-            velocity[self._box] += self._weight * (close - velocity[self._box])
+    def _growth(self, velocity: np.ndarray) -> np.ndarray:
+        """Of each structure, under a velocity in the box."""
+        return self._weights @ swelling_rate(velocity, SPACING_MM).ravel()
+
+    def correct(self, velocities: Sequence[np.ndarray]) -> None:
+        """Add to each visit's velocity as much of the structures' own patterns as gives them the close-up's volumes."""
+        each = np.transpose([self._growth(pattern[self._box]) for pattern in self._patterns])
+        for velocity, wanted in zip(velocities, self._wanted, strict=True):
+            amounts = np.linalg.solve(each, wanted - self._growth(velocity[self._box]))
+            velocity += np.tensordot(amounts, self._patterns, 1)

@@ -58,6 +58,7 @@ def compare_visits(
     """
     series = prepare_series(visits, masks, config.mask_margin_mm)
     register = register_syn if config.method == "ants" and len(series.visits) == 2 else None
-    temporal, *own_pace = soft_masks(series, structures, [_HIPPOCAMPI + _AMYGDALAE, *_OWN_PACE])
-    deformations = fit_deformations(series, [mask for mask in own_pace if mask.any()], temporal, register)
+    *temporal, ventricles = soft_masks(series, structures, _OWN_PACE)
+    temporal, others = ([mask for mask in part if mask.any()] for part in (temporal, [ventricles]))
+    deformations = fit_deformations(series, temporal, others, register)
     return Comparison(series, deformations, Growth.from_velocities(series, deformations.velocities))

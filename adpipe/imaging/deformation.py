@@ -41,7 +41,7 @@ def _unexplained_pct(series: Series, residuals: Sequence[np.ndarray]) -> np.ndar
 
 
 def fit_deformations(
-    series: Series, structures: Sequence[np.ndarray], temporal: np.ndarray, register: Register | None
+    series: Series, temporal: Sequence[np.ndarray], others: Sequence[np.ndarray], register: Register | None
 ) -> Deformations:
     """Fit the model to two or more visits. Raises `MismatchError` where it cannot explain their differences.
 
@@ -49,13 +49,13 @@ def fit_deformations(
     ----------
     series
         The aligned visits.
-    structures
+    temporal, others
         Soft masks on the series' grid of structures that may change at a pace of their own, such as each hippocampus.
-    temporal
-        A soft mask of those that get a `Closeup`.
+        The ``temporal`` ones get a `Closeup`.
     register
         If given, it starts from the fitted patterns of atrophy, and finds the rest in place of the elastic part.
     """
+    structures = [*temporal, *others]
     fit, velocities, unmoved = fit_visits(series, atrophy_patterns(series, structures))
     model, free = fit.model, fit.free
     contrast_pct = np.array(balanced([model.contrast_pct(free, own) for own in fit.amounts]))
@@ -63,13 +63,13 @@ def fit_deformations(
     unexplained_pct = _unexplained_pct(series, balanced(list(fit.residuals)))
     require_explained(unexplained_pct)
     corrections = np.stack(balanced([model.correction(free, own) for own in fit.amounts]))
-    closeup = Closeup(fit, velocities, temporal) if temporal.any() else None
+    closeup = Closeup(fit, velocities, temporal) if temporal else None
     if register:
         started = balanced([fit.atrophy(row) for row in range(len(fit.solved))])
         images = read(series, started)[0] + corrections + [model.strain(velocity) for velocity in started]
         velocities = [start + rest for start, rest in zip(started, register(series, images), strict=True)]
     if closeup:
-        closeup.blend_into(velocities)
+        closeup.correct(velocities)
     velocities = restore_rim(series, [velocities[index] for index in fit.solved], structures)
     return Deformations(
         velocities=[Displacement(velocity, series.grid) for velocity in balanced(velocities)],

@@ -147,6 +147,12 @@ def test_an_artefact_is_reported_and_not_read_as_atrophy(measure, change, head, 
     assert_allclose(measures[HIPPOCAMPUS], change.measures[HIPPOCAMPUS], atol=0.4)
 
 
+def test_the_map_of_unchanged_hippocampi_is_quiet_enough_for_voxelwise_tests(measure, anatomy, head):
+    still = measure(head, simulate_scan(person=1, visit=2, atrophy=Atrophy()))
+    labels = anatomy.template_to_scan.pull(anatomy.structures, MAP_GRID, nearest=True).data
+    assert 2 * still.log_jacobian.data[np.isin(labels, REGIONS["hippocampus"])].std() < 0.015
+
+
 def test_a_ghost_is_not_read_as_hippocampal_change(measure, change, head, later):
     ghosted = measure(head, later.with_data(0.94 * later.data + 0.06 * np.roll(later.data, 3, 2))).measures
     for side in ("left", "right"):
